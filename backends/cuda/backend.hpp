@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/backend.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+// Zero if there is no driver.
+int device_count();
+
+// A GPU that is not there is an Error that says why.
+Backend& instance(int index);
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,52 @@
+// Which backend serves which device.
+#include <charconv>
+
+#include "backends/cpu/backend.hpp"
+#include "backends/cuda/backend.hpp"
+#include "core/fail.hpp"
+#include "core/submit.hpp"
+
+namespace tapewind {
+
+detail::Backend& detail::backend_for(Device device) {
+  if (device == cpu()) return cpu_backend::instance();
+  if (device.kind == Device::Kind::cpu) fail("device: there is no cpu:{}; use cpu()", device.index);
+#if TAPEWIND_CUDA
+  return cuda_backend::instance(device.index);
+#else
+  fail("device: {} is not available, because this tapewind was built without CUDA; use cpu()",
+       device);
+#endif
+}
+
+bool cuda_available() {
+#if TAPEWIND_CUDA
+  return detail::cuda_backend::device_count() > 0;
+#else
+  return false;
+#endif
+}
+
+Device device(std::string_view name) {
+  if (name == "cpu") return cpu();
+  if (name == "auto") return cuda_available() ? cuda() : cpu();
+
+  constexpr std::string_view numbered = "cuda:";
+  int index = 0;
+  bool understood = name == "cuda";
+  if (name.starts_with(numbered)) {
+    const char* end = name.data() + name.size();
+    const auto parsed = std::from_chars(name.data() + numbered.size(), end, index);
+    understood = parsed.ec == std::errc() && parsed.ptr == end && index >= 0;
+  }
+  if (!understood) detail::fail("device: \"{}\" is not one of cpu, cuda, cuda:N and auto", name);
+  detail::backend_for(cuda(index));
+  return cuda(index);
+}
+
+void synchronize(Device device) {
+  if (detail::current_sink != nullptr) detail::current_sink->flush();
+  detail::backend_for(device).wait();
+}
+
+}  // namespace tapewind

@@ -1,0 +1,32 @@
+# How the project's own targets are built. Nothing here reaches a user's targets.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER "")
+  endif()
+endif()
+
+function(tapewind_set_warnings target)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
+    $<$<BOOL:${TAPEWIND_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Adds the object library tapewind_<name> to the library. Whatever else it needs at link time must
+# also be linked to `tapewind` itself.
+function(tapewind_add_layer name)
+  set(layer tapewind_${name})
+  add_library(${layer} OBJECT ${ARGN})
+  tapewind_set_warnings(${layer})
+  set_target_properties(${layer} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${layer} PRIVATE -fno-semantic-interposition)
+  target_include_directories(${layer} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${layer} PRIVATE fmt::fmt)
+  target_sources(tapewind PRIVATE $<TARGET_OBJECTS:${layer}>)
+endfunction()

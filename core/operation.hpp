@@ -1,0 +1,178 @@
+// The kinds of instruction, each with the operands that a backend may count on.
+//
+// Unless a kind says otherwise:
+// - inputs have any strides, and the instruction's compute type;
+// - outputs are contiguous, are written whole, and overlap nothing;
+// - no array is empty, and ops have checked every shape and type.
+//
+// An index out of range is a *fault*: the kernel reports it (see Backend::wait), touches no memory
+// that it should not, and finishes with the stand-in values given here.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+
+namespace tapewind::detail {
+
+// outputs[i] = the formula's i-th result, element by element.
+//
+// Inputs are numbers, or arrays of any type that broadcast to the outputs' one shape. They are
+// converted to the compute type, and results to their output's type, as `Tensor::to` would. An
+// output may be the very memory of an input that has its type and layout: all of an element's
+// inputs are read before any of its results is written.
+//
+// Reduce and Product may have a formula too, their *epilogue*. Its input 0 is the operation's own
+// result, its other inputs follow the operation's own, and all of the above holds for it.
+struct Map {
+  bool operator==(const Map&) const = default;
+};
+
+// Input: x, of any type. The result is x without the reduced axes, which may be none.
+// Sums are pairwise or blocked, so that their error does not grow with the length.
+struct Reduce {
+  // NaN is the greatest. argmax reduces one axis to the first position of the greatest, as int64,
+  // and has no epilogue.
+  enum class Kind : std::uint8_t { sum, max, argmax } kind = Kind::sum;
+  std::uint8_t axes = 0;  // Bit i stands for axis i.
+  bool operator==(const Reduce&) const = default;
+};
+
+// Inputs: a [..., m, k] and b [..., k, n], of the result's rank; their leading axes broadcast.
+// The result is [..., m, n]. Floating point only.
+struct Product {
+  bool operator==(const Product&) const = default;
+};
+
+// Input: x, contiguous, with at least one axis. Floating point only.
+struct Softmax {
+  // `fast` may skip subtracting the maximum; `log` is (x - max) - log(sum(exp(x - max))).
+  enum class Kind : std::uint8_t { accurate, fast, log } kind = Kind::accurate;
+  std::uint8_t axis = 0;
+  bool operator==(const Softmax&) const = default;
+};
+
+// Inputs: Softmax's result y and its gradient g, both contiguous.
+// The result is y * (g - sum(g * y)), or g - exp(y) * sum(g) for `log`.
+struct SoftmaxBackward {
+  Softmax forward;
+  bool operator==(const SoftmaxBackward&) const = default;
+};
+
+// Inputs: logits [n, classes] and int64 labels [n], both contiguous; the label to ignore, a number.
+// Outputs: the loss, which is [n] for `none` and else has no axes; and statistics [2n + 1] for the
+// backward pass: each row's maximum and log(sum(exp(x - max))) in turn, then the number of rows not
+// ignored. An ignored row's loss is 0. A label out of range is a fault, and its loss NaN.
+struct CrossEntropy {
+  enum class Total : std::uint8_t { mean, sum, none } total = Total::mean;
+  bool operator==(const CrossEntropy&) const = default;
+};
+
+// Inputs: CrossEntropy's three; its statistics; the loss's gradient, shaped like the loss, or a
+// number. The result is the logits' gradient: 0 in rows whose label is ignored or out of range.
+struct CrossEntropyBackward {
+  CrossEntropy forward;
+  bool operator==(const CrossEntropyBackward&) const = default;
+};
+
+// Inputs: any number of arrays, joined along the axis. They have the output's type.
+struct Concat {
+  std::uint8_t axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+// Inputs: base, an array or a number; part; the numbers start and step. Arrays have the output's
+// type and rank. The result is base, with part written over, or added to, positions start,
+// start + step, ... of the axis. The output may be the very memory of base, and the cost is then
+// that of part alone.
+struct Patch {
+  std::uint8_t axis = 0;
+  bool adds = false;
+  bool operator==(const Patch&) const = default;
+};
+
+// Inputs: source, of the output's type; int64 indices, of the output's shape. Along the axis, the
+// result at i is the source at indices[i]; along the others, the source is at least as long as the
+// result. Indices that pick whole rows have stride 0 on the other axes. An index outside the axis
+// is a fault, and gives 0.
+struct Gather {
+  std::uint8_t axis = 0;
+  bool operator==(const Gather&) const = default;
+};
+
+// Gather's transpose. Inputs: values; int64 indices, of their shape. The result is zeros, plus each
+// value at the place that its index names. Repeated indices add up in an order that is the same on
+// every run. An index outside the axis is a fault, and is skipped. Floating point only.
+struct ScatterAdd {
+  std::uint8_t axis = 0;
+  bool operator==(const ScatterAdd&) const = default;
+};
+
+// Inputs: the integers seed and stream, and for `integer` also low and high. The output has the
+// compute type, and core/philox.hpp defines each of its elements.
+struct Random {
+  enum class Kind : std::uint8_t { uniform, normal, integer } kind = Kind::uniform;
+  bool operator==(const Random&) const = default;
+};
+
+// One direction of one recurrent layer over a whole sequence, with PyTorch's equations and gate
+// order. Floating point only. Every array is contiguous, and those marked ? may be absent.
+struct Recurrent {
+  enum class Cell : std::uint8_t { tanh, relu, lstm, gru } cell = Cell::tanh;
+  bool reverse = false;  // Each sequence is read from its own last step to its first.
+  bool operator==(const Recurrent&) const = default;
+
+  constexpr std::int64_t gates() const {
+    if (cell == Cell::lstm) return 4;
+    return cell == Cell::gru ? 3 : 1;
+  }
+
+  enum Input : std::size_t {
+    x,     // [steps, batch, width]
+    h0,    // ? [batch, hidden]; absent is zeros
+    c0,    // ? likewise; LSTM only
+    w_ih,  // ? [gates * hidden, width]; if absent, x is `hidden` wide and enters each gate as it is
+    w_hh,  // [gates * hidden, hidden]
+    b_ih,  // ? [gates * hidden]
+    b_hh,  // ? likewise; there if b_ih is
+    // Last come no further inputs, or one number per sequence: its length, from 1 to steps. Past
+    // its length a sequence's state stands still, its outputs and gradients are 0, and whatever x
+    // or the outputs' gradient holds there, NaN included, has no effect.
+    array_count
+  };
+  enum Output : std::size_t {
+    y,        // [steps, batch, hidden]
+    h_last,   // [batch, hidden]
+    c_last,   // ? there for an LSTM
+    reserve,  // ? Backend::reserve_size() elements; there if a backward pass may follow
+    output_count
+  };
+};
+
+// Inputs: Recurrent's arrays, then those below, then its lengths. It changes none of them.
+// Outputs: the gradient of each of Recurrent's arrays, absent where it is not wanted.
+struct RecurrentBackward {
+  Recurrent forward;
+  bool operator==(const RecurrentBackward&) const = default;
+
+  enum Input : std::size_t {
+    y = Recurrent::array_count,
+    reserve,
+    y_grad,       // ? absent is zeros
+    h_last_grad,  // ?
+    c_last_grad,  // ?
+    array_count
+  };
+};
+
+using Operation =
+    std::variant<Map, Reduce, Product, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward,
+                 Concat, Patch, Gather, ScatterAdd, Random, Recurrent, RecurrentBackward>;
+
+// Whether the operation reads indices, and so may report a fault.
+constexpr bool can_fault(const Operation& operation) {
+  return std::holds_alternative<CrossEntropy>(operation) ||
+         std::holds_alternative<Gather>(operation) || std::holds_alternative<ScatterAdd>(operation);
+}
+
+}  // namespace tapewind::detail

@@ -1,0 +1,90 @@
+// Host memory for tensors, tape entries and scratch lists. Each thread keeps the blocks that it has
+// freed, so a warm step neither calls malloc nor takes a lock.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace tapewind::detail {
+namespace pool {
+
+inline constexpr std::size_t alignment = 64;
+
+// Sizes are rounded up to 64, 128, 192, 256, and from there in four steps per doubling.
+constexpr std::size_t size_class(std::size_t bytes) {
+  if (bytes <= 4 * alignment) return bytes == 0 ? 0 : (bytes - 1) / alignment;
+  const auto doubling = static_cast<std::size_t>(std::bit_width(bytes - 1)) - 3;
+  return 4 * (doubling - 6) + ((bytes - 1) >> doubling);
+}
+
+constexpr std::size_t class_bytes(std::size_t size_class) {
+  return size_class < 4 ? (size_class + 1) * alignment
+                        : (size_class % 4 + 5) << (size_class / 4 + 5);
+}
+
+struct FreeBlock {
+  FreeBlock* next;
+};
+
+struct FreeList {
+  FreeBlock* first = nullptr;
+  // A thread keeps no more blocks than it has asked for, or one that only consumes what another
+  // produces would hoard them all.
+  std::size_t vacancies = 0;
+};
+
+inline constinit thread_local std::array<FreeList, size_class(SIZE_MAX) + 1> free_lists{};
+
+void* allocate_from_system(std::size_t size_class);
+void release_to_system(void* block) noexcept;
+
+// Throws an Error when memory has run out even after this thread's spare blocks were released.
+inline void* allocate(std::size_t bytes) {
+  FreeList& list = free_lists[size_class(bytes)];
+  FreeBlock* block = list.first;
+  if (block == nullptr) [[unlikely]] {
+    return allocate_from_system(size_class(bytes));
+  }
+  list.first = block->next;
+  ++list.vacancies;
+  return block;
+}
+
+inline void release(void* block, std::size_t bytes) noexcept {
+  FreeList& list = free_lists[size_class(bytes)];
+  if (list.vacancies == 0) [[unlikely]] {
+    return release_to_system(block);
+  }
+  --list.vacancies;
+  list.first = new (block) FreeBlock{list.first};
+}
+
+}  // namespace pool
+
+// A base for classes whose objects come from the pool.
+struct Pooled {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is its match.
+  static void* operator new(std::size_t bytes) { return pool::allocate(bytes); }
+  static void operator delete(void* object, std::size_t bytes) { pool::release(object, bytes); }
+};
+
+template <class T>
+struct PoolAllocator {
+  using value_type = T;
+  static constexpr std::size_t element_bytes = sizeof(std::array<T, 1>);
+
+  PoolAllocator() = default;
+  template <class U>
+  PoolAllocator(const PoolAllocator<U>& /*other*/) {}
+  T* allocate(std::size_t count) { return static_cast<T*>(pool::allocate(count * element_bytes)); }
+  void deallocate(T* first, std::size_t count) { pool::release(first, count * element_bytes); }
+  bool operator==(const PoolAllocator&) const = default;
+};
+
+template <class T>
+using PooledVector = std::vector<T, PoolAllocator<T>>;
+
+}  // namespace tapewind::detail

@@ -1,0 +1,61 @@
+#include "core/submit.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/small_array.hpp"
+
+namespace tapewind::detail {
+namespace {
+
+Operand operand_of(const Value& value) {
+  return Operand::array(value.data(), value.layout, value.dtype);
+}
+
+void run_now(const Action& action, const Value& anchor, Inputs inputs, Outputs outputs) {
+  SmallArray<Operand, 8> operands(inputs.size() + outputs.size());
+  Operand* next = operands.begin();
+  for (const Input& input : inputs) {
+    if (input.value() != nullptr) require_filled(*input.value()->buffer);
+    *next++ = input.value() != nullptr ? operand_of(*input.value()) : input.number();
+  }
+  for (const Value* output : outputs) {
+    if (output != nullptr) output->buffer->allocate();
+    *next++ = output != nullptr ? operand_of(*output) : Operand{};
+  }
+  Backend& backend = anchor.buffer->backend();
+  backend.run({action, {operands.begin(), inputs.size()}, {next - outputs.size(), next}});
+  // Waiting is free on the CPU, so there a fault is thrown at the line that caused it.
+  if (can_fault(action.operation) && anchor.device == cpu()) backend.wait();
+}
+
+}  // namespace
+
+void submit(const Action& action, Inputs inputs, Outputs outputs) {
+  for (const Value* output : outputs) {
+    if (output == nullptr || output->numel() == 0) continue;
+    if (current_sink != nullptr)
+      return current_sink->accept(action, output->device, inputs, outputs);
+    return run_now(action, *output, inputs, outputs);
+  }
+}
+
+void require_submitted(const Value& value) {
+  if (current_sink != nullptr && value.buffer->waiting_in.load() == current_sink) {
+    current_sink->flush();
+  }
+  require_filled(*value.buffer);
+}
+
+void require_filled(const Buffer& buffer) {
+  if (buffer.waiting_in.load(std::memory_order_acquire) != nullptr) {
+    fail(
+        "fused: this tensor is still waiting to be computed on another thread; hand it over after "
+        "that thread's fused body has ended");
+  }
+  if (buffer.data() == nullptr && buffer.bytes() != 0) {
+    fail("fused: this tensor was never computed, because an earlier error ended its step");
+  }
+}
+
+}  // namespace tapewind::detail

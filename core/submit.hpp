@@ -1,0 +1,67 @@
+// The one way from an op to a device: at once, or through this thread's sink.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+
+#include "core/instruction.hpp"
+#include "core/value.hpp"
+
+namespace tapewind::detail {
+
+// What an op passes to an instruction: a value, a number, or nothing.
+class Input {
+ public:
+  Input() = default;
+  Input(const Value& array) : value_(&array) {}
+  Input(const ValueRef& array_or_null) : value_(array_or_null.get()) {}
+  Input(Number number) : number_(Operand::number(number)) {}
+  template <class T>
+  requires std::is_arithmetic_v<T> Input(T number) : Input(Number(number)) {}
+
+  const Value* value() const { return value_; }
+  // If there is no value.
+  const Operand& number() const { return number_; }
+
+ private:
+  const Value* value_ = nullptr;
+  Operand number_;
+};
+
+using Inputs = std::span<const Input>;
+using Outputs = std::span<const Value* const>;  // Null where an output is absent.
+
+// Takes a thread's instructions in place of the backends, to run them later.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  virtual void accept(const Action& action, Device device, Inputs inputs, Outputs outputs) = 0;
+  // Runs everything that waits.
+  virtual void flush() = 0;
+};
+
+inline constinit thread_local Sink* current_sink = nullptr;
+
+// Outputs are new values, or what `successor_of` gave. Work with only empty outputs is skipped.
+void submit(const Action& action, Inputs inputs, Outputs outputs);
+
+inline void submit(const Action& action, std::initializer_list<Input> inputs,
+                   const ValueRef& output) {
+  const Value* const outputs = output.get();
+  submit(action, inputs, {&outputs, 1});
+}
+
+// Where to write the value that replaces `old`: over it, if nobody else can see it. A sink gets a
+// new value every time, and reuses the storage itself once it knows all the readers.
+inline ValueRef successor_of(const ValueRef& old) {
+  if (current_sink == nullptr && old->is_expendable()) return old;
+  return new_value(old->shape(), old->dtype, old->device);
+}
+
+// Makes sure that the instruction which fills `value` has been handed to its backend.
+void require_submitted(const Value& value);
+
+// Throws unless the buffer was filled, for a reader that cannot make it so.
+void require_filled(const Buffer& buffer);
+
+}  // namespace tapewind::detail

@@ -1,0 +1,38 @@
+#include "core/value.hpp"
+
+#include "core/fail.hpp"
+
+namespace tapewind::detail {
+namespace {
+
+DType supported(DType dtype) {
+  if (dtype == DType::bfloat16 || dtype == DType::float16 || dtype > DType::float64) {
+    fail("tensors of {} are not supported; use float32", dtype);
+  }
+  return dtype;
+}
+
+}  // namespace
+
+Value::Value(const Shape& shape, DType dtype, Device device)
+    : dtype(supported(dtype)),
+      device(device),
+      layout(shape),
+      buffer(make_ref<Buffer>(device, static_cast<std::size_t>(layout.numel) * size_of(dtype))) {}
+
+Value::Value(const Value& base, const Layout& view, int64_t shift)
+    : dtype(base.dtype),
+      device(base.device),
+      layout(view),
+      buffer(base.buffer),
+      offset(view.numel == 0 ? 0 : base.offset + static_cast<std::size_t>(shift) * size_of(dtype)) {
+}
+
+void Value::destroy(const Value* value) { delete value; }
+
+bool Value::is_expendable() const {
+  return has_one_holder() && buffer->has_one_holder() && layout.contiguous &&
+         buffer->bytes() == static_cast<std::size_t>(numel()) * size_of(dtype);
+}
+
+}  // namespace tapewind::detail
