@@ -68,8 +68,9 @@ class Number {
   template <std::integral T>
   constexpr Number(T value)
       : real_(static_cast<double>(value)), integer_(static_cast<int64_t>(value)) {}
-  template <std::floating_point T>
-  constexpr Number(T value) : real_(static_cast<double>(value)), is_integer_(false) {}
+  template <std::convertible_to<double> T>
+  requires(!std::integral<T>) constexpr Number(T value)
+      : real_(static_cast<double>(value)), is_integer_(false) {}
 
   constexpr bool is_integer() const { return is_integer_; }
   constexpr double real() const { return real_; }

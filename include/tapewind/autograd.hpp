@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "tapewind/no_grad.hpp"
+#include "tapewind/tensor.hpp"
+
+namespace tapewind {
+
+/// The gradients of a one-element tensor with respect to `inputs`, which need not be leaves. Every
+/// `.grad()` is left alone. An input that the result does not depend on is an error.
+std::vector<Tensor> grad(const Tensor& scalar, const std::vector<Tensor>& inputs,
+                         BackwardOptions options = {});
+
+using Function = std::function<Tensor(const Tensor&)>;
+using FunctionOfMany = std::function<Tensor(const std::vector<Tensor>&)>;
+
+struct GradcheckOptions {
+  double eps = 1e-6;  ///< The step of the central differences.
+  double atol = 1e-5;
+  double rtol = 1e-3;
+  int order = 1;  ///< 2 checks the gradient's own gradient as well, and so on.
+};
+
+/// Compares the derivative of each element of `function`'s result, with respect to each element of
+/// those inputs that require a gradient, with finite differences. Those inputs must be float64.
+/// Throws an Error that names the first derivative that is off.
+void gradcheck(const FunctionOfMany& function, const std::vector<Tensor>& inputs,
+               GradcheckOptions options = {});
+void gradcheck(const Function& function, const Tensor& input, GradcheckOptions options = {});
+
+}  // namespace tapewind

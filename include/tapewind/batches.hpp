@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <optional>
+
+#include "tapewind/tensor.hpp"
+
+namespace tapewind {
+namespace detail {
+class Epoch;
+}
+
+struct Batch {
+  Tensor inputs, targets;
+};
+
+struct BatchOptions {
+  int64_t size = 1;
+  bool shuffle = false;  ///< A new order on each pass, which follows `manual_seed`.
+  /// Where batches are wanted; unset, where the data is. Data on the host reaches a GPU through
+  /// pinned memory, and the next batch is uploaded while this one is in use.
+  std::optional<Device> device{};
+};
+
+/// Serves a data set in batches along its first axis. The last batch may be short.
+///
+///     for (auto [x, y] : tw::Batches(images, labels, {.size = 16, .shuffle = true})) ...
+class Batches {
+ public:
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
+    const Batch& operator*() const { return batch_; }
+    const Batch* operator->() const { return &batch_; }
+    Iterator& operator++();
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_.inputs.defined(); }
+
+   private:
+    friend Batches;
+    std::shared_ptr<detail::Epoch> epoch_;
+    Batch batch_;
+  };
+
+  Batches(const Tensor& inputs, const Tensor& targets, BatchOptions options = {});
+
+  /// The number of batches in a pass.
+  int64_t size() const;
+  /// Starts a pass.
+  Iterator begin() const;
+  static std::default_sentinel_t end() { return {}; }
+
+ private:
+  Batch data_;
+  BatchOptions options_;
+};
+
+}  // namespace tapewind

@@ -1,0 +1,78 @@
+/// Making tensors from data, constants and random numbers.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "tapewind/tensor.hpp"
+
+namespace tapewind {
+namespace detail {
+
+Tensor copy_elements(const void* first, std::size_t count, DType dtype, const Shape& shape,
+                     TensorOptions options);
+
+template <class Range>
+Tensor copy_range(const Range& values, const Shape& shape, TensorOptions options) {
+  using T = typename Range::value_type;
+  if constexpr (std::same_as<T, Stored<T>>) {
+    return copy_elements(std::data(values), values.size(), dtype_of<T>(), shape, options);
+  } else {
+    const std::vector<Stored<T>> stored(values.begin(), values.end());
+    return copy_elements(stored.data(), stored.size(), dtype_of<T>(), shape, options);
+  }
+}
+
+}  // namespace detail
+
+/// These copy their values, which are row-major. One size of the shape may be -1.
+template <class T>
+Tensor tensor(const std::vector<T>& values, const Shape& shape, TensorOptions options = {}) {
+  return detail::copy_range(values, shape, options);
+}
+
+template <class T, std::size_t Extent>
+Tensor tensor(std::span<T, Extent> values, const Shape& shape, TensorOptions options = {}) {
+  return detail::copy_range(values, shape, options);
+}
+
+/// Literals in braces become float32, int64 or bool unless the options say otherwise.
+template <class T>
+Tensor tensor(std::initializer_list<T> values, const Shape& shape, TensorOptions options = {}) {
+  if (!options.dtype && !std::same_as<T, bool>) {
+    options.dtype = std::floating_point<T> ? DType::float32 : DType::int64;
+  }
+  return detail::copy_range(values, shape, options);
+}
+
+/// `full({}, value)`
+Tensor scalar(Number value, TensorOptions options = {});
+Tensor zeros(const Shape& shape, TensorOptions options = {});
+Tensor ones(const Shape& shape, TensorOptions options = {});
+/// A value that an integer type cannot hold is an error.
+Tensor full(const Shape& shape, Number value, TensorOptions options = {});
+
+/// With the shape, type and device of `model`.
+Tensor zeros_like(const Tensor& model);
+Tensor ones_like(const Tensor& model);
+
+/// Restarts the random numbers. A seed gives the same draws on every device and at any thread
+/// count, normal ones up to rounding. Until this is called the seed is 0.
+void manual_seed(std::uint64_t seed);
+/// Uniform in [0, 1).
+Tensor rand(const Shape& shape, TensorOptions options = {});
+/// Standard normal.
+Tensor randn(const Shape& shape, TensorOptions options = {});
+/// Uniform in [low, high); int64 unless told.
+Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions options = {});
+/// 0 to count - 1 in random order; int64 unless told.
+Tensor randperm(int64_t count, TensorOptions options = {});
+
+/// Draws `count` positions from each row of `weights`, which is [classes] or [rows, classes] and
+/// need not sum to 1. The result is int64, with `count` in place of `classes`. Checking the weights
+/// waits for the device.
+Tensor multinomial(const Tensor& weights, int64_t count = 1, bool replacement = false);
+
+}  // namespace tapewind

@@ -1,0 +1,21 @@
+/// Initialisers. Each gives a parameter new values, unrecorded. Weights are [out, in, ...], so the
+/// fan-in is the product of every size but the first, and the fan-out of all but the second.
+#pragma once
+
+#include "tapewind/tensor.hpp"
+
+namespace tapewind::nn::init {
+
+void constant(Tensor& parameter, double value);
+void uniform(Tensor& parameter, double low = 0, double high = 1);
+void normal(Tensor& parameter, double mean = 0, double deviation = 1);
+
+/// Variance 2 / fan-in, for layers followed by ReLU. PyTorch calls these "kaiming".
+void he_normal(Tensor& weight);
+void he_uniform(Tensor& weight);
+
+/// Variance gain² · 2 / (fan-in + fan-out).
+void xavier_normal(Tensor& weight, double gain = 1);
+void xavier_uniform(Tensor& weight, double gain = 1);
+
+}  // namespace tapewind::nn::init

@@ -1,0 +1,51 @@
+/// Feed-forward layers. Their parameters start as PyTorch's do, in float32 on the CPU.
+#pragma once
+
+#include "tapewind/nn/module.hpp"
+#include "tapewind/ops/softmax.hpp"
+
+namespace tapewind::nn {
+
+struct Linear : Module {
+  Linear(int64_t in, int64_t out, bool bias = true);
+  Tensor operator()(const Tensor& x) const;
+  void visit(Visitor& visitor) override;
+
+  Tensor weight;  ///< [out, in]
+  Tensor bias;    ///< [out], or undefined
+};
+
+/// A table of `count` rows, looked up by index.
+struct Embedding : Module {
+  Embedding(int64_t count, int64_t width);
+  Tensor operator()(const Tensor& indices) const;
+  void visit(Visitor& visitor) override;
+
+  Tensor weight;  ///< [count, width]
+};
+
+struct ReLU : Module {
+  Tensor operator()(const Tensor& x) const;
+  void visit(Visitor& /*visitor*/) override {}
+};
+
+struct Softmax : Module {
+  explicit Softmax(int64_t axis = -1, SoftmaxAlgorithm algorithm = SoftmaxAlgorithm::accurate)
+      : axis(axis), algorithm(algorithm) {}
+  Tensor operator()(const Tensor& x) const;
+  void visit(Visitor& /*visitor*/) override {}
+
+  int64_t axis;
+  SoftmaxAlgorithm algorithm;
+};
+
+/// Acts in training mode only.
+struct Dropout : Module {
+  explicit Dropout(double p = 0.5);
+  Tensor operator()(const Tensor& x) const;
+  void visit(Visitor& /*visitor*/) override {}
+
+  double p;
+};
+
+}  // namespace tapewind::nn

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tapewind/tensor.hpp"
+
+namespace tapewind {
+
+/// Tensors by name. One taken from a model is a snapshot: it costs nothing, and later training does
+/// not change it.
+using StateDict = std::map<std::string, Tensor>;
+
+namespace nn {
+
+class Module;
+
+/// What a module shows its parts to. Undefined tensors, such as a bias that is off, are skipped.
+class Visitor {
+ public:
+  virtual ~Visitor() = default;
+  virtual void operator()(std::string_view name, Tensor& parameter) = 0;
+  virtual void operator()(std::string_view name, Module& child) = 0;
+  /// A tensor that is saved and moved with the model, but not trained.
+  virtual void buffer(std::string_view name, Tensor& untrained) = 0;
+
+  template <class M>
+  void operator()(std::string_view name, std::vector<M>& children) {
+    int index = 0;
+    for (auto& child : children) (*this)(std::string(name) + "." + std::to_string(index++), child);
+  }
+};
+
+/// A model is a plain struct that lists its parts in `visit`:
+///
+///     struct Net : nn::Module {
+///       nn::Linear hidden{784, 100}, out{100, 10};
+///       Tensor operator()(const Tensor& x) const { return out(relu(hidden(x))); }
+///       void visit(nn::Visitor& v) override { v("hidden", hidden); v("out", out); }
+///     };
+///
+/// It moves but does not copy, since a copy would silently share its weights.
+class Module {
+ public:
+  Module() = default;
+  Module(Module&&) = default;
+  Module& operator=(Module&&) = default;
+  virtual ~Module() = default;
+
+  virtual void visit(Visitor& visitor) = 0;
+
+  /// In the order of `visit`. A tied parameter comes once.
+  std::vector<Tensor> parameters() const;
+  /// Parameters and buffers, with PyTorch's names and layouts: "rnn.weight_ih_l0".
+  StateDict state_dict() const;
+  /// All or nothing; the error lists every mismatch.
+  void load_state_dict(const StateDict& state);
+
+  /// Handles taken earlier, an optimizer's too, follow. A change of type leaves integers alone.
+  void to(Device device);
+  void to(DType dtype);
+
+  void train(bool on = true);
+  void eval() { train(false); }
+  bool training() const { return training_; }
+  void zero_grad();
+
+ private:
+  bool training_ = true;
+};
+
+}  // namespace nn
+}  // namespace tapewind

@@ -1,0 +1,18 @@
+/// Ops that pick elements by a tensor of int64 or int32 indices. An index outside its axis,
+/// negative ones included, is an error: at once on the CPU, at the next wait on a GPU.
+#pragma once
+
+#include "tapewind/tensor.hpp"
+
+namespace tapewind {
+
+/// The positions of `axis` that the one-axis `indices` lists.
+Tensor index_select(const Tensor& x, int64_t axis, const Tensor& indices);
+
+/// Shaped like `indices`. For axis 1 of a matrix, result[i][j] = x[i][indices[i][j]].
+Tensor gather(const Tensor& x, int64_t axis, const Tensor& indices);
+
+/// The rows of `weight` that `indices` names: their shape, then the width of a row.
+Tensor embedding(const Tensor& indices, const Tensor& weight);
+
+}  // namespace tapewind

@@ -1,0 +1,22 @@
+/// The whole library. Programs write `namespace tw = tapewind;`.
+#pragma once
+
+#include "tapewind/autograd.hpp"
+#include "tapewind/batches.hpp"
+#include "tapewind/factories.hpp"
+#include "tapewind/fused.hpp"
+#include "tapewind/nn/init.hpp"
+#include "tapewind/nn/layers.hpp"
+#include "tapewind/nn/module.hpp"
+#include "tapewind/nn/recurrent.hpp"
+#include "tapewind/nn/sequential.hpp"
+#include "tapewind/ops/elementwise.hpp"
+#include "tapewind/ops/indexing.hpp"
+#include "tapewind/ops/linalg.hpp"
+#include "tapewind/ops/loss.hpp"
+#include "tapewind/ops/recurrent.hpp"
+#include "tapewind/ops/reduction.hpp"
+#include "tapewind/ops/shaping.hpp"
+#include "tapewind/ops/softmax.hpp"
+#include "tapewind/optim.hpp"
+#include "tapewind/tensor.hpp"

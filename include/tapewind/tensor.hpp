@@ -1,0 +1,153 @@
+#pragma once
+
+#include <concepts>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "tapewind/device.hpp"
+#include "tapewind/dtype.hpp"
+#include "tapewind/error.hpp"
+#include "tapewind/shape.hpp"
+
+namespace tapewind {
+
+class Tensor;
+
+namespace detail {
+
+struct Variable;
+struct TensorAccess;
+
+// The C++ type that has the bytes of dtype_of<T>().
+template <class T>
+using Stored = std::conditional_t<
+    std::floating_point<T>, std::conditional_t<dtype_of<T>() == DType::float32, float, double>,
+    std::conditional_t<size_of(dtype_of<T>()) == 1, std::uint8_t,
+                       std::conditional_t<dtype_of<T>() == DType::int32, std::int32_t, int64_t>>>;
+
+}  // namespace detail
+
+/// An argument that may be a tensor or a plain number. It only refers to the tensor.
+class TensorOrNumber {
+ public:
+  template <std::convertible_to<const Tensor&> T>
+  TensorOrNumber(const T& tensor) : tensor_(&static_cast<const Tensor&>(tensor)) {}
+  template <std::convertible_to<Number> T>
+  TensorOrNumber(T number) : number_(number) {}
+
+  /// Null for a number.
+  const Tensor* tensor() const { return tensor_; }
+  Number number() const { return number_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  Number number_;
+};
+
+struct TensorOptions {
+  std::optional<DType> dtype{};  ///< Unset: the type of the data given, else float32.
+  Device device{};
+  bool requires_grad = false;
+};
+
+struct BackwardOptions {
+  bool retain_graph = false;  ///< Keep what the ops saved, for another backward pass.
+  bool create_graph = false;  ///< Record the pass, for higher derivatives. Implies retain_graph.
+};
+
+/// A handle to a variable: a value, and its place on the tape. Copies of the handle name the same
+/// variable; every op returns a new one. A value never changes once made, so `assign` and `+=` are
+/// seen through the variable's handles, and never through its views or by an earlier forward pass.
+class Tensor {
+ public:
+  /// Undefined: stands for "none" in optional arguments.
+  Tensor() = default;
+  Tensor(const Tensor& other) noexcept;
+  Tensor(Tensor&& other) noexcept : variable_(std::exchange(other.variable_, nullptr)) {}
+  /// Rebinds this handle. It needs an lvalue, since `x[0] = y` could not reach `x`: for that, see
+  /// `slice_scatter`.
+  Tensor& operator=(Tensor other) & noexcept {
+    std::swap(variable_, other.variable_);
+    return *this;
+  }
+  ~Tensor() {
+    if (variable_ != nullptr) release();
+  }
+
+  bool defined() const { return variable_ != nullptr; }
+  Shape shape() const;
+  int64_t size(int64_t axis) const;
+  int64_t ndim() const;
+  int64_t numel() const;
+  DType dtype() const;
+  Device device() const;
+
+  /// Both are differentiable, and copy nothing if there is nothing to change.
+  Tensor to(Device device) const;
+  Tensor to(DType dtype) const;
+
+  /// The one element, converted to `T`. Waits for the device.
+  template <class T>
+  T item() const {
+    detail::Stored<T> element{};
+    read("item", dtype_of<T>(), &element, 1);
+    return static_cast<T>(element);
+  }
+
+  /// All elements in row-major order, converted to `T`. Waits for the device.
+  template <class T>
+  std::vector<T> to_vector() const {
+    std::vector<detail::Stored<T>> elements(static_cast<std::size_t>(numel()));
+    read("to_vector", dtype_of<T>(), elements.data(), numel());
+    if constexpr (std::same_as<T, detail::Stored<T>>) {
+      return elements;
+    } else {
+      return std::vector<T>(elements.begin(), elements.end());
+    }
+  }
+
+  /// `select(*this, 0, index)`
+  Tensor operator[](int64_t index) const;
+
+  bool requires_grad() const;
+  /// Makes a floating-point leaf collect gradients, or stop doing so.
+  Tensor& set_requires_grad(bool on = true);
+  /// The same value, off the tape.
+  Tensor detach() const;
+  /// Undefined until a backward pass reaches this leaf.
+  Tensor grad() const;
+  void set_grad(const Tensor& gradient);
+  /// Makes `grad()` undefined again.
+  void zero_grad();
+
+  /// Adds this one-element tensor's gradient to the `grad()` of every leaf that it came from.
+  void backward(BackwardOptions options = {}) const;
+  /// The same for any shape, given the gradient that flows into this tensor.
+  void backward(const Tensor& upstream, BackwardOptions options = {}) const;
+
+  /// Gives a leaf a new value of the same shape, converted to its type and device. Not recorded.
+  void assign(const Tensor& value) &;
+  /// Recorded, and keep the variable's shape and type. A leaf that requires a gradient can only be
+  /// updated under `NoGrad`. The storage is reused if nothing else holds the old value.
+  Tensor& operator+=(TensorOrNumber other) &;
+  Tensor& operator-=(TensorOrNumber other) &;
+  Tensor& operator*=(TensorOrNumber other) &;
+  Tensor& operator/=(TensorOrNumber other) &;
+
+ private:
+  friend detail::TensorAccess;
+  void release() noexcept;
+  void read(const char* caller, DType dtype, void* elements, int64_t count) const;
+
+  detail::Variable* variable_ = nullptr;
+};
+
+/// The values, with the middle of long axes left out, then shape, type and device.
+std::string to_string(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+}  // namespace tapewind
