@@ -1,0 +1,17 @@
+find_package(benchmark REQUIRED)
+
+add_executable(tapewind-bench
+  dynamic.cpp feedforward.cpp harness.cpp latency.cpp main.cpp recurrent.cpp softmax.cpp)
+tapewind_set_warnings(tapewind-bench)
+target_link_libraries(tapewind-bench PRIVATE tapewind::tapewind benchmark::benchmark)
+
+if(TAPEWIND_HAS_CUDA)
+  target_sources(tapewind-bench PRIVATE device_copy.cpp)
+  target_compile_definitions(tapewind-bench PRIVATE BENCH_DEVICE_COPY)
+  target_link_libraries(tapewind-bench PRIVATE CUDA::cudart)
+endif()
+
+if(TAPEWIND_BUILD_TESTS)
+  add_test(NAME bench.runs COMMAND tapewind-bench
+    "--benchmark_filter=^(mlp_tiny|random_trees)/" --benchmark_repetitions=2)
+endif()
