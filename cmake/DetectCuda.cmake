@@ -1,2 +1,13 @@
 # Sets TAPEWIND_HAS_CUDA from the option TAPEWIND_CUDA and what is installed.
+string(TOUPPER "${TAPEWIND_CUDA}" cuda_choice)
 set(TAPEWIND_HAS_CUDA OFF)
+if(cuda_choice STREQUAL "AUTO")
+  find_package(CudaLibraries 13)
+  set(TAPEWIND_HAS_CUDA ${CudaLibraries_FOUND})
+elseif(cuda_choice MATCHES "^(ON|1|TRUE|YES)$")
+  find_package(CudaLibraries 13 REQUIRED)
+  set(TAPEWIND_HAS_CUDA ON)
+elseif(NOT cuda_choice MATCHES "^(OFF|0|FALSE|NO)$")
+  message(FATAL_ERROR "TAPEWIND_CUDA is \"${TAPEWIND_CUDA}\"; it must be ON, OFF or AUTO")
+endif()
+message(STATUS "tapewind: CUDA back end: ${TAPEWIND_HAS_CUDA}")

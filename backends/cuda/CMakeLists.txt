@@ -1,0 +1,30 @@
+# The library carries its kernels as text, and NVRTC compiles them on first use.
+file(GLOB kernel_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/kernels/*.cuh)
+list(APPEND kernel_files ${PROJECT_SOURCE_DIR}/core/philox.hpp)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.inc)
+add_custom_command(OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_files}" -DOUTPUT=${embedded}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/jit/embed.cmake
+  DEPENDS ${kernel_files} jit/embed.cmake
+  COMMENT "Embedding the CUDA kernels" VERBATIM)
+
+tapewind_add_layer(cuda
+  ${embedded}
+  backend.cpp
+  jit/compiler.cpp
+  jit/disk_cache.cpp
+  jit/kernel_cache.cpp
+  jit/source.cpp
+  lowering/call.cpp
+  lowering/elementwise.cpp
+  lowering/lower.cpp
+  lowering/map.cpp
+  runtime/allocator.cpp
+  runtime/faults.cpp
+  runtime/gpu.cpp
+  runtime/handles.cpp
+  runtime/uploads.cpp
+)
+target_include_directories(tapewind_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(tapewind_cuda PRIVATE tapewind::cuda_libraries)
+target_link_libraries(tapewind PRIVATE tapewind::cuda_libraries)

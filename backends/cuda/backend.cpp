@@ -1,0 +1,68 @@
+#include "backends/cuda/backend.hpp"
+
+#include <atomic>
+#include <cstdlib>
+
+#include "backends/cuda/runtime/gpu.hpp"
+#include "core/fail.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+// The machine's GPUs, each started when it is first asked for.
+class Machine {
+ public:
+  Machine()
+      : status_(cudaGetDeviceCount(&count_)),
+        gpus_(status_ == cudaSuccess ? static_cast<std::size_t>(count_) : 0) {
+    static_cast<void>(cudaGetLastError());
+  }
+
+  int count() const { return static_cast<int>(gpus_.size()); }
+
+  Gpu& gpu(int index) {
+    if (index < 0 || index >= count()) refuse(index);
+    std::atomic<Gpu*>& slot = gpus_[static_cast<std::size_t>(index)];
+    if (Gpu* started = slot.load(std::memory_order_acquire)) return *started;
+
+    const std::lock_guard lock(starting_);
+    if (slot == nullptr) {
+      const char* route = std::getenv("TAPEWIND_CUDA_ROUTE");
+      const CurrentDevice current(index);
+      slot = new Gpu(index, parse_route(route != nullptr ? route : ""));
+    }
+    return *slot;
+  }
+
+ private:
+  [[noreturn]] void refuse(int index) const {
+    if (count() != 0) {
+      fail("device: there is no cuda:{}; this machine's GPUs are numbered from 0 to {}", index,
+           count() - 1);
+    }
+    const char* reason =
+        status_ == cudaErrorInsufficientDriver
+            ? "there is no NVIDIA driver, or it is too old for CUDA 13"
+            : cudaGetErrorString(status_ == cudaSuccess ? cudaErrorNoDevice : status_);
+    fail("device: cuda:{} is not available: {}; use cpu()", index, reason);
+  }
+
+  int count_ = 0;
+  cudaError_t status_;
+  std::mutex starting_;
+  std::vector<std::atomic<Gpu*>> gpus_;
+};
+
+// Never destroyed, since tensors may outlive `main`.
+Machine& machine() {
+  static Machine& machine = *new Machine;
+  return machine;
+}
+
+}  // namespace
+
+int device_count() { return machine().count(); }
+
+Backend& instance(int index) { return machine().gpu(index); }
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,111 @@
+#include "backends/cuda/jit/compiler.hpp"
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "core/fail.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+struct KernelFile {
+  const char* name;
+  const char* text;
+};
+
+constexpr std::array kernel_files{
+#include "kernel_files.inc"
+};
+
+constexpr std::array options{"--std=c++20", "--device-as-default-execution-space", "--fmad=false"};
+
+void check(nvrtcResult result) {
+  if (result != NVRTC_SUCCESS) fail("cuda: NVRTC failed: {}", nvrtcGetErrorString(result));
+}
+
+struct DestroyProgram {
+  void operator()(nvrtcProgram program) const { nvrtcDestroyProgram(&program); }
+};
+using Program = std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, DestroyProgram>;
+
+Program make_program(const std::string& source) {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const KernelFile& file : kernel_files) {
+    names.push_back(file.name);
+    texts.push_back(file.text);
+  }
+  nvrtcProgram program = nullptr;
+  check(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
+                           texts.data(), names.data()));
+  return Program(program);
+}
+
+std::string fetch(const Program& program, nvrtcResult (*get_size)(nvrtcProgram, std::size_t*),
+                  nvrtcResult (*get)(nvrtcProgram, char*)) {
+  std::size_t size = 0;
+  check(get_size(program.get(), &size));
+  std::string bytes(size, '\0');
+  check(get(program.get(), bytes.data()));
+  return bytes;
+}
+
+// The newest that NVRTC knows and that is no newer than the GPU's.
+int nearest_known(int architecture) {
+  int count = 0;
+  check(nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(static_cast<std::size_t>(count));
+  check(nvrtcGetSupportedArchs(known.data()));
+  const auto newer = std::upper_bound(known.begin(), known.end(), architecture);
+  if (newer == known.begin()) {
+    fail("cuda: this GPU has compute capability {}, but the CUDA toolkit needs {} or more",
+         architecture / 10.0, known.front() / 10.0);
+  }
+  return *(newer - 1);
+}
+
+// Stands for all that the code depends on, apart from the source and the architecture.
+std::string toolchain_key() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  std::string everything;
+  for (const char* option : options) everything += option;
+  for (const KernelFile& file : kernel_files) everything += file.text;
+  return fmt::format("NVRTC {}.{}, files {:016x}", major, minor, digest(everything));
+}
+
+}  // namespace
+
+std::string compile(const std::string& source, int architecture) {
+  const int known = nearest_known(architecture);
+  const bool is_exact = known == architecture;
+  const std::string target = fmt::format("-arch={}_{}", is_exact ? "sm" : "compute", known);
+  std::vector<const char*> flags(options.begin(), options.end());
+  flags.push_back(target.c_str());
+
+  const Program program = make_program(source);
+  const nvrtcResult result =
+      nvrtcCompileProgram(program.get(), static_cast<int>(flags.size()), flags.data());
+  if (result != NVRTC_SUCCESS) {
+    fail("cuda: NVRTC could not compile a kernel: {}\n{}\n{}", nvrtcGetErrorString(result),
+         fetch(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str(), source);
+  }
+  return is_exact ? fetch(program, nvrtcGetCUBINSize, nvrtcGetCUBIN)
+                  : fetch(program, nvrtcGetPTXSize, nvrtcGetPTX);
+}
+
+std::string compile(const std::string& source, int architecture, const DiskCache& cache) {
+  static const std::string& toolchain = *new std::string(toolchain_key());
+  const std::string key = fmt::format("// {}, sm_{}\n{}", toolchain, architecture, source);
+  if (auto code = cache.find(key)) return *std::move(code);
+  std::string code = compile(source, architecture);
+  cache.store(key, code);
+  return code;
+}
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,15 @@
+// From source text to code for a GPU. None of this needs one.
+#pragma once
+
+#include <string>
+
+#include "backends/cuda/jit/disk_cache.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+// Machine code for the architecture, or PTX if that is newer than NVRTC knows.
+std::string compile(const std::string& source, int architecture);
+
+std::string compile(const std::string& source, int architecture, const DiskCache& cache);
+
+}  // namespace tapewind::detail::cuda_backend

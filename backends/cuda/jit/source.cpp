@@ -1,0 +1,174 @@
+#include "backends/cuda/jit/source.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+using fmt::format;
+
+const char* name_of(DType dtype) {
+  constexpr std::array names{"bool", "unsigned char", "int", "Size", "", "", "float", "double"};
+  return names.at(static_cast<std::size_t>(dtype));
+}
+
+const char* name_of(Fn fn) {
+  constexpr std::array names{"",        "negate",  "abs",      "sign",       "relu",   "exp",
+                             "log",     "sqrt",    "sin",      "cos",        "tanh",   "sigmoid",
+                             "erf",     "add",     "subtract", "multiply",   "divide", "pow",
+                             "maximum", "minimum", "less",     "less_equal", "equal",  "not_equal",
+                             "commit",  "where"};
+  static_assert(names.size() == static_cast<std::size_t>(Fn::where) + 1);
+  return names.at(static_cast<std::size_t>(fn));
+}
+
+std::string type_of(FormulaSignature::Slot slot, int rank) {
+  if (slot.access == Access::number) return format("Number<{}>", name_of(slot.dtype));
+  constexpr std::array accesses{"strided", "packed", "repeated"};
+  return format("Array<{}, {}, Access::{}>", name_of(slot.dtype), rank,
+                accesses.at(static_cast<std::size_t>(slot.access)));
+}
+
+std::string expression_of(const Node& node) {
+  if (node.fn == Fn::constant) return format("convert<T>({:a})", node.constant);
+  return format("fn::{}(r{}{})", name_of(node.fn),
+                fmt::join(std::span(node.operands).first(operand_count(node.fn)), ", r"),
+                node.fn == Fn::commit ? ", inputs.faulted" : "");
+}
+
+// The struct that kernels/elementwise.cuh describes.
+std::string formula_source(const std::string& name, const Formula& formula,
+                           const FormulaSignature& signature) {
+  std::string fields;
+  std::string loads;
+  std::string steps;
+  std::string stores;
+  const auto* slot = signature.slots.begin();
+  std::size_t next = 0;
+  for (; next < formula.input_count(); ++next) {
+    steps += format("      const T r{0} = inputs.values[{0}][i];\n", next);
+    if (next == 0 && signature.is_epilogue) continue;
+    fields += format("  {} input{};\n", type_of(*slot++, signature.rank), next);
+    loads += format("    input{0}.load(at, inputs.values[{0}]);\n", next);
+  }
+  for (const Node& node : formula.nodes()) {
+    steps += format("      const T r{} = {};\n", next++, expression_of(node));
+  }
+  for (std::size_t result = 0; result < formula.results().size(); ++result) {
+    fields += format("  {} output{};\n", type_of(*slot++, signature.rank), result);
+    steps += format("      results[{}][i] = r{};\n", result, formula.results()[result]);
+    stores += format("    output{0}.store(at, results[{0}]);\n", result);
+  }
+  if (reads_faults(formula)) {
+    fields += "  const Faults* faults;\n";
+    loads += "    inputs.faulted = faults->raised != 0;\n";
+  }
+  return format(R"(struct {name} {{
+  using T = {type};
+  static constexpr int rank = {rank}, input_count = {inputs};
+{fields}
+  template <class At, int Width>
+  KERNEL void load(const At& at, Inputs<{name}, Width>& inputs) const {{
+{loads}  }}
+  template <class At, int Width>
+  KERNEL void finish(const At& at, const Inputs<{name}, Width>& inputs) const {{
+    Pack<T, Width> results[{results}];
+#pragma unroll
+    for (int i = 0; i < Width; ++i) {{
+{steps}    }}
+{stores}  }}
+}};
+)",
+                fmt::arg("name", name), fmt::arg("type", name_of(signature.compute)),
+                fmt::arg("rank", signature.rank), fmt::arg("inputs", formula.input_count()),
+                fmt::arg("results", formula.results().size()), fmt::arg("fields", fields),
+                fmt::arg("loads", loads), fmt::arg("steps", steps), fmt::arg("stores", stores));
+}
+
+std::string text_of(TemplateArgument argument, const std::string& formula_name) {
+  using Kind = TemplateArgument::Kind;
+  switch (argument.kind) {
+    case Kind::truth:
+      return argument.value != 0 ? "true" : "false";
+    case Kind::type:
+      return name_of(static_cast<DType>(argument.value));
+    case Kind::index:
+      return argument.value == 32 ? "unsigned" : "Word";
+    case Kind::formula:
+      return formula_name;
+    default:
+      return std::to_string(argument.value);
+  }
+}
+
+// Defines the type Body<number>.
+std::string body_source(const Body& body, std::size_t number) {
+  const std::string formula_name = format("Formula{}", number);
+  std::string text = format("#include \"{}\"\n", body.kernel->file);
+  if (body.formula != nullptr) text += formula_source(formula_name, *body.formula, body.signature);
+  text += format("using Body{} = {}", number, body.kernel->name);
+  for (std::size_t i = 0; i < body.argument_count; ++i) {
+    text += (i == 0 ? "<" : ", ") + text_of(body.arguments[i], formula_name);
+  }
+  return text + (body.argument_count != 0 ? ">;\n" : ";\n");
+}
+
+std::string entry_source(const BlockShape& block, std::size_t word_count,
+                         const std::string& statements) {
+  return format(
+      "extern \"C\" __global__ void __launch_bounds__({}{}){}\n"
+      "{}(const __grid_constant__ Words<{}> passed) {{\n{}}}\n",
+      block.threads, block.resident != 0 ? format(", {}", block.resident) : "",
+      block.cluster != 1 ? format(" __cluster_dims__({}, 1, 1)", block.cluster) : "", entry_name,
+      word_count, statements);
+}
+
+}  // namespace
+
+std::string general_source(const Call& call) {
+  return body_source(call.body, 0) + entry_source(call.body.block, call.arguments().size(),
+                                                  "  run_body<Body0>(passed.words, blockIdx.x);\n");
+}
+
+bool are_alike(const Call& a, const Call& b) {
+  const auto agree = [](const Call::Argument& x, const Call::Argument& y) {
+    return x.is_fixed == y.is_fixed && (!x.is_fixed || x.word.value() == y.word.value());
+  };
+  return a.blocks == b.blocks && a.body == b.body &&
+         std::equal(a.arguments().begin(), a.arguments().end(), b.arguments().begin(),
+                    b.arguments().end(), agree);
+}
+
+std::string merged_source(std::span<const Team> teams) {
+  std::string bodies;
+  std::string statements = "  follow_previous_kernel();\n  unsigned block = blockIdx.x;\n";
+  std::size_t first_word = 0;
+  for (std::size_t number = 0; number < teams.size(); ++number) {
+    const Team& team = teams[number];
+    const Call& call = team.front();
+    std::vector<std::string> words;
+    std::size_t passed = 0;
+    for (const Call::Argument& argument : call.arguments()) {
+      words.push_back(argument.is_fixed ? format("{}U", argument.word.value())
+                                        : format("own[{}]", passed++));
+    }
+    bodies += body_source(call.body, number);
+    statements +=
+        format(R"(  if (block < {total}U) {{
+    const Word* own = passed.words + {first} + block / {blocks}U * {passed};
+    const Word words[] = {{{words}}};
+    return run_body<Body{number}>(words, block % {blocks}U);
+  }}
+  block -= {total}U;
+)",
+               fmt::arg("total", call.blocks * std::ssize(team)), fmt::arg("first", first_word),
+               fmt::arg("blocks", call.blocks), fmt::arg("passed", passed),
+               fmt::arg("words", fmt::join(words, ", ")), fmt::arg("number", number));
+    first_word += passed * team.size();
+  }
+  return bodies + entry_source(teams.front().front().body.block, first_word, statements);
+}
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,25 @@
+// The text that NVRTC is given: the kernel files to include, the formulas, and an entry.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/cuda/lowering/call.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+inline constexpr const char* entry_name = "tapewind_kernel";
+
+// An entry that takes all of the call's arguments, and so serves every size.
+std::string general_source(const Call& call);
+
+// Calls that differ in nothing but the words that they pass, and so can share their code.
+using Team = std::vector<Call>;
+bool are_alike(const Call& a, const Call& b);
+
+// One entry for all the calls, with their sizes compiled in. It takes the words that they pass,
+// call after call, and runs their blocks in that order. They have one BlockShape.
+std::string merged_source(std::span<const Team> teams);
+
+}  // namespace tapewind::detail::cuda_backend

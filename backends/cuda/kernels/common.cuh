@@ -1,0 +1,119 @@
+// What every kernel file may use. NVRTC compiles these files with no other headers, and takes every
+// function for a device function.
+//
+// A kernel is a struct or struct template of this form:
+//
+//   struct Scale {
+//     struct Arguments { const float* x; float* y; Size count; };  // Eight bytes to a field.
+//     static KERNEL void run(const Arguments& a, unsigned block);
+//   };
+//
+// Its __global__ entry is generated. In a plan the entry serves several kernels at once and gives
+// the sizes as constants. Therefore a kernel
+// - uses `block`, never blockIdx or gridDim, and `shared_memory`, never __shared__;
+// - indexes arrays in its Arguments only from unrolled loops;
+// - uses neither __restrict__ nor __ldg, whose loads may pass the wait for the kernel before.
+//
+// Products and sums are never contracted, so that constant sizes change no bit: write fma().
+#pragma once
+
+#define KERNEL __forceinline__
+
+using Size = long long;
+using Word = unsigned long long;
+
+constexpr int warp_size = 32;
+constexpr unsigned whole_warp = ~0U;
+constexpr int usual_threads = 256;
+
+template <class T>
+constexpr T least(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+constexpr T ceil_div(T a, T b) {
+  return (a + b - 1) / b;
+}
+
+template <class A, class B>
+constexpr bool is_same = false;
+template <class T>
+constexpr bool is_same<T, T> = true;
+template <class T>
+constexpr bool is_floating = is_same<T, float> || is_same<T, double>;
+
+template <class T>
+KERNEL T infinity() {
+  return static_cast<T>(__int_as_float(0x7f800000));
+}
+
+template <class T>
+KERNEL T not_a_number() {
+  return static_cast<T>(__int_as_float(0x7fc00000));
+}
+
+// Neighbouring elements that move as one access.
+template <class T, int Width>
+struct alignas(least<int>(Width * sizeof(T), 16)) Pack {
+  T elements[Width];
+
+  KERNEL T& operator[](int i) { return elements[i]; }
+  KERNEL const T& operator[](int i) const { return elements[i]; }
+};
+
+template <int Width, class T>
+KERNEL Pack<T, Width> load_pack(const T* first) {
+  return *reinterpret_cast<const Pack<T, Width>*>(first);
+}
+
+template <int Width, class T>
+KERNEL void store_pack(T* first, const Pack<T, Width>& pack) {
+  *reinterpret_cast<Pack<T, Width>*>(first) = pack;
+}
+
+extern __shared__ Pack<float, 4> block_memory[];
+
+// The block's Call::shared_bytes.
+template <class T>
+KERNEL T* shared_memory() {
+  return reinterpret_cast<T*>(block_memory);
+}
+
+// Where kernels report an index out of range; mirrored in runtime/faults.cpp.
+struct Faults {
+  enum Kind { label, index };
+  struct Report {
+    Size raised, kind, value, limit;
+  };
+
+  KERNEL void report(Kind kind, Size value, Size limit) {
+    if (atomicExch(&raised, 1) == 0) *for_host = {1, kind, value, limit};
+  }
+
+  int raised;
+  Report* for_host;
+};
+
+// The parameter of a generated entry.
+template <int Count>
+struct Words {
+  Word words[Count];
+};
+
+template <class Body, int Count>
+KERNEL void run_body(const Word (&words)[Count], unsigned block) {
+  typename Body::Arguments arguments;
+  static_assert(sizeof arguments == sizeof words, "the call and the kernel disagree");
+  memcpy(&arguments, words, sizeof words);
+  Body::run(arguments, block);
+}
+
+// Programmatic dependent launch: lets the next kernel of a graph get ready while this one runs, and
+// waits until the one before has ended.
+KERNEL void follow_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}

@@ -1,0 +1,69 @@
+// The scalar functions of core/formula.hpp, under their names there.
+#pragma once
+
+#include "common.cuh"
+
+// As Tensor::to.
+template <class To, class From>
+KERNEL To convert(From x) {
+  if constexpr (is_floating<From> && !is_floating<To> && !is_same<To, bool>) {
+    return static_cast<To>(static_cast<Size>(x));
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+namespace fn {
+
+// Integer arithmetic wraps.
+KERNEL Size negate(Size x) { return -static_cast<Word>(x); }
+KERNEL Size add(Size a, Size b) { return static_cast<Word>(a) + b; }
+KERNEL Size subtract(Size a, Size b) { return static_cast<Word>(a) - b; }
+KERNEL Size multiply(Size a, Size b) { return static_cast<Word>(a) * b; }
+KERNEL Size abs(Size x) { return x < 0 ? negate(x) : x; }
+
+KERNEL Size pow(Size base, Size exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  Size result = 1;
+  for (Word bits = exponent; bits != 0; bits >>= 1) {
+    if (bits & 1) result = multiply(result, base);
+    base = multiply(base, base);
+  }
+  return result;
+}
+
+#define FORMULA_FUNCTION(name, parameters, result) \
+  template <class T>                               \
+  KERNEL T name parameters {                       \
+    return result;                                 \
+  }
+
+FORMULA_FUNCTION(negate, (T x), -x)
+FORMULA_FUNCTION(abs, (T x), ::fabs(x))
+FORMULA_FUNCTION(sign, (T x), (x > 0) - (x < 0))
+FORMULA_FUNCTION(relu, (T x), x < 0 ? 0 : x)
+FORMULA_FUNCTION(exp, (T x), ::exp(x))
+FORMULA_FUNCTION(log, (T x), ::log(x))
+FORMULA_FUNCTION(sqrt, (T x), ::sqrt(x))
+FORMULA_FUNCTION(sin, (T x), ::sin(x))
+FORMULA_FUNCTION(cos, (T x), ::cos(x))
+FORMULA_FUNCTION(tanh, (T x), ::tanh(x))
+FORMULA_FUNCTION(sigmoid, (T x), 1 / (1 + ::exp(-x)))
+FORMULA_FUNCTION(erf, (T x), ::erf(x))
+FORMULA_FUNCTION(add, (T a, T b), a + b)
+FORMULA_FUNCTION(subtract, (T a, T b), a - b)
+FORMULA_FUNCTION(multiply, (T a, T b), (a * b))
+FORMULA_FUNCTION(divide, (T a, T b), a / b)
+FORMULA_FUNCTION(pow, (T a, T b), ::pow(a, b))
+FORMULA_FUNCTION(maximum, (T a, T b), a > b || a != a ? a : b)
+FORMULA_FUNCTION(minimum, (T a, T b), a < b || a != a ? a : b)
+FORMULA_FUNCTION(less, (T a, T b), a < b)
+FORMULA_FUNCTION(less_equal, (T a, T b), a <= b)
+FORMULA_FUNCTION(equal, (T a, T b), a == b)
+FORMULA_FUNCTION(not_equal, (T a, T b), a != b)
+FORMULA_FUNCTION(commit, (T fresh, T old, bool faulted), faulted ? old : fresh)
+FORMULA_FUNCTION(where, (T condition, T a, T b), condition != 0 ? a : b)
+
+#undef FORMULA_FUNCTION
+
+}  // namespace fn

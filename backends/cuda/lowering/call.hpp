@@ -1,0 +1,157 @@
+// One use of one of our kernels, described so that it can be launched now or built into a plan.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <span>
+
+#include "core/instruction.hpp"
+#include "core/pool.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// A struct or struct template in kernels/; common.cuh shows its form. Its address identifies it.
+struct Kernel {
+  const char* file;
+  const char* name;
+};
+
+// Eight bytes of a kernel's argument that are never compiled in: an operand's address or number,
+// which a plan reads anew at each launch, or the address of memory that the backend owns.
+class Word {
+ public:
+  Word() = default;
+  Word(const Operand& operand) : source_(&operand.word) {}
+  Word(const Operand&&) = delete;
+  Word(const void* address) : addend_(std::bit_cast<std::uint64_t>(address)) {}
+  static Word constant(int64_t value) { return Word().plus(value); }
+
+  Word plus(int64_t bytes) const {
+    Word shifted = *this;
+    shifted.addend_ += static_cast<std::uint64_t>(bytes);
+    return shifted;
+  }
+  bool follows_operand() const { return source_ != nullptr; }
+  std::uint64_t value() const { return (source_ != nullptr ? *source_ : 0) + addend_; }
+  template <class T = void>
+  T* data() const {
+    return std::bit_cast<T*>(value());
+  }
+  // Whether 16-byte accesses may start here, at every launch.
+  bool is_aligned() const { return value() % 16 == 0 && addend_ % 16 == 0; }
+
+ private:
+  const std::uint64_t* source_ = nullptr;
+  std::uint64_t addend_ = 0;
+};
+
+struct TemplateArgument {
+  enum class Kind : std::uint8_t { integer, truth, type, index, formula } kind = Kind::integer;
+  std::int32_t value = 0;
+
+  TemplateArgument() = default;
+  TemplateArgument(bool truth) : kind(Kind::truth), value(truth ? 1 : 0) {}
+  TemplateArgument(DType type) : kind(Kind::type), value(static_cast<std::int32_t>(type)) {}
+  template <class T>
+  requires std::integral<T> || std::is_enum_v<T> TemplateArgument(T integer)
+      : value(static_cast<std::int32_t>(integer)) {}
+  bool operator==(const TemplateArgument&) const = default;
+};
+
+// The unsigned type, of 32 bits if that will do, for positions and offsets up to `extent`.
+TemplateArgument index_type(int64_t extent);
+
+// How a kernel reaches neighbours on an operand's last axis; mirrored in elementwise.cuh.
+enum class Access : std::uint8_t { strided, packed, repeated, number };
+
+// All that the generated code of a formula depends on, but for the formula itself.
+struct FormulaSignature {
+  struct Slot {
+    DType dtype = DType::float32;
+    Access access = Access::strided;
+    bool operator==(const Slot&) const = default;
+  };
+
+  DType compute = DType::float32;
+  std::uint8_t rank = 0;
+  bool is_epilogue = false;  // Input 0 then comes from the kernel, and has no slot.
+  std::array<Slot, Formula::max_inputs + Formula::max_results> slots{};  // Inputs, then results.
+  bool operator==(const FormulaSignature&) const = default;
+};
+
+bool reads_faults(const Formula& formula);
+
+// Kernels with this many threads to a block can share a launch.
+inline constexpr int usual_threads = 256;
+
+struct BlockShape {
+  int threads = usual_threads;
+  int cluster = 1;   // Blocks to a cluster, which needs Target::architecture 90.
+  int resident = 0;  // If set, registers are rationed so that this many blocks fit a processor.
+  bool operator==(const BlockShape&) const = default;
+};
+
+// A kernel with its template arguments: what gets compiled.
+struct Body {
+  const Kernel* kernel = nullptr;
+  std::array<TemplateArgument, 16> arguments{};
+  std::size_t argument_count = 0;
+  const Formula* formula = nullptr;
+  FormulaSignature signature;
+  BlockShape block;
+
+  std::uint64_t hash() const;
+  bool operator==(const Body& other) const;
+};
+
+// The fields of the kernel's `Arguments` are given in their order, by `pass` and `fix`.
+class Call {
+ public:
+  struct Argument {
+    Word word;
+    bool is_fixed = false;
+  };
+
+  template <class... TemplateArguments>
+  explicit Call(const Kernel& kernel, TemplateArguments... template_arguments) {
+    body.kernel = &kernel;
+    (specialise(template_arguments), ...);
+  }
+
+  void specialise(TemplateArgument argument) {
+    body.arguments.at(body.argument_count++) = argument;
+  }
+  // Addresses and numbers. An absent operand is a null pointer.
+  template <class... Words>
+  Call& pass(const Words&... words) {
+    (arguments_.push_back({Word(words), false}), ...);
+    return *this;
+  }
+  // Sizes and strides. A plan compiles them in as constants.
+  template <std::integral... Sizes>
+  Call& fix(Sizes... sizes) {
+    (arguments_.push_back({Word::constant(static_cast<int64_t>(sizes)), true}), ...);
+    return *this;
+  }
+  Call& fix_each(std::span<const int64_t> sizes) {
+    for (const int64_t size : sizes) fix(size);
+    return *this;
+  }
+  std::span<const Argument> arguments() const { return arguments_; }
+
+  // A launch carries no more words than this.
+  static constexpr std::size_t max_words = 500;
+
+  Body body;
+  int64_t blocks = 1;
+  std::size_t shared_bytes = 0;
+
+ private:
+  PooledVector<Argument> arguments_ = room_for_arguments();
+  static PooledVector<Argument> room_for_arguments();
+};
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,63 @@
+// A formula with its operands: the whole of a map, and the last step of a reduction or product.
+#pragma once
+
+#include "backends/cuda/lowering/launcher.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+// How many neighbouring elements a thread takes at once, where it takes several.
+inline constexpr int pack_width = 4;
+
+// One more than the greatest offset that the strides reach, and at least the number of elements.
+int64_t extent_of(const Shape& shape, const Strides& strides);
+inline int64_t extent_of(const Operand& array) {
+  return extent_of(array.shape(), array.layout->strides);
+}
+
+// Whether every run of `width` elements along `axis` can be moved as one aligned access.
+bool is_packed(const Word& first, const Shape& shape, const Strides& strides, std::size_t axis,
+               int width);
+
+class Elementwise {
+ public:
+  // An instruction's formula, or the identity if it has none, over the shape of its outputs.
+  explicit Elementwise(const Instruction& instruction);
+  // A formula whose inputs and then results are still to be added.
+  Elementwise(const Formula& formula, DType compute, const Shape& shape);
+
+  void add(const Operand& operand);
+  void add_array(const Word& first, DType dtype, const Strides& strides);
+  // Turns an epilogue into a map that reads its input 0 from contiguous memory.
+  void read_result_from(const Word& first);
+
+  // Merges axes where every operand allows it, and each of `companions` too; one is always left.
+  // The last `kept` axes stay as they are.
+  void coalesce(std::span<Strides> companions = {}, std::size_t kept = 0);
+
+  const Shape& shape() const { return shape_; }
+  int64_t numel() const { return numel_; }
+  int64_t extent() const;
+
+  // Appends the formula to the call's template arguments and the operands to its arguments. The
+  // kernel takes `width` elements of the last axis at a time.
+  void append_to(Call& call, int width, const Target& target) const;
+
+ private:
+  struct Slot {
+    Word word;
+    DType dtype;
+    bool is_number;
+  };
+
+  const Formula* formula_;
+  DType compute_;
+  bool is_epilogue_ = false;
+  Shape shape_;
+  int64_t numel_ = 1;
+  PooledVector<Slot> slots_;
+  PooledVector<Strides> strides_;  // Of each slot.
+};
+
+Call map_call(Elementwise work, const Target& target);
+
+}  // namespace tapewind::detail::cuda_backend

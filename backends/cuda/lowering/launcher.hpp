@@ -1,0 +1,60 @@
+// What an instruction is lowered to: calls of our kernels and of NVIDIA's libraries. A launcher
+// either issues them at once or keeps them for a plan, and lowering cannot tell which.
+#pragma once
+
+#include <functional>
+
+#include "backends/cuda/lowering/call.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+class Vendor;
+
+// TAPEWIND_CUDA_ROUTE: who takes a case that both we and NVIDIA's libraries can.
+enum class Route : std::uint8_t { automatic, vendor, own };
+
+// All that a choice of kernel may depend on, apart from the instruction. The defaults are an H100.
+struct Target {
+  int architecture = 90;  // Compute capability 9.0
+  int processors = 132;
+  std::size_t shared_bytes = std::size_t{227} * 1024;  // The most that a block can have.
+  Route route = Route::automatic;
+  void* faults = nullptr;  // What a kernel takes as `Faults*`.
+};
+
+// Lowering may look at an operand's word only to ask `Word::is_aligned`, or whether an output is
+// the very memory of an input: in a plan, the words change afterwards.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+
+  const Target& target() const { return target_; }
+
+  // Runs after all that this instruction has launched so far.
+  virtual void launch(const Call& call) = 0;
+  // The same, but it need not wait for the call just before it.
+  virtual void launch_beside(const Call& call) { launch(call); }
+
+  // Uninitialised device memory, aligned to 256, for this instruction alone.
+  virtual void* scratch(std::size_t bytes) = 0;
+
+  // Orders `work(Vendor&)` like a launch. A plan calls it again and again, so it captures by value,
+  // and operands as Words. From its second run on it may be captured into a graph, and must then
+  // neither wait nor allocate device memory. The instruction itself outlives it.
+  template <class Work>
+  void call_vendor(const Work& work) {
+    if (vendor_ != nullptr) return work(*vendor_);
+    keep(work);
+  }
+
+ protected:
+  // With no vendor, its work is passed to `keep`.
+  Launcher(const Target& target, Vendor* vendor) : target_(target), vendor_(vendor) {}
+  virtual void keep(std::function<void(Vendor&)> /*work*/) {}
+
+ private:
+  const Target& target_;
+  Vendor* vendor_;
+};
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,30 @@
+#include "backends/cuda/lowering/elementwise.hpp"
+#include "backends/cuda/lowering/lower.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+constexpr Kernel map_kernel{"map.cuh", "Map"};
+
+// Below this, latency is all that counts, and an element to a thread has the least.
+constexpr int64_t least_packed_elements = 1 << 15;
+
+}  // namespace
+
+Call map_call(Elementwise work, const Target& target) {
+  work.coalesce();
+  const bool packs = work.numel() >= least_packed_elements && work.shape().back() % pack_width == 0;
+  const int width = packs ? pack_width : 1;
+
+  Call call(map_kernel, index_type(work.extent()), width);
+  call.fix(work.numel()).fix_each(work.shape());
+  work.append_to(call, width, target);
+  call.blocks = ceil_div(work.numel() / width, usual_threads);
+  return call;
+}
+
+void lower(Map /*kind*/, const Instruction& instruction, Launcher& launcher) {
+  launcher.launch(map_call(Elementwise(instruction), launcher.target()));
+}
+
+}  // namespace tapewind::detail::cuda_backend

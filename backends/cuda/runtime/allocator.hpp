@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+namespace tapewind::detail::cuda_backend {
+
+// Keeps freed device memory for the next request of its size. All work goes through one stream, so
+// a block can be handed out again at once, even while earlier work still uses it.
+class Allocator {
+ public:
+  struct Release {
+    Allocator* allocator;
+    std::size_t bytes;
+    void operator()(void* memory) const noexcept { allocator->release(memory, bytes); }
+  };
+  using Block = std::unique_ptr<void, Release>;
+
+  explicit Allocator(int device) : device_(device) {}
+
+  void* allocate(std::size_t bytes);
+  // Never calls the runtime, which may have ended.
+  void release(void* memory, std::size_t bytes) noexcept;
+  Block block(std::size_t bytes) { return {allocate(bytes), {this, bytes}}; }
+
+  // Gives every spare block back to the driver.
+  void trim();
+
+ private:
+  struct Bin {
+    std::vector<void*> spare;  // Has room for every block, so that releasing cannot fail.
+    std::size_t in_use = 0;
+  };
+  void* allocate_from_driver(std::size_t bytes, std::size_t asked_for);
+  void free_spare_blocks();
+
+  int device_;
+  std::mutex mutex_;
+  std::unordered_map<std::size_t, Bin> bins_;  // By block size.
+};
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,101 @@
+#include "backends/cuda/runtime/gpu.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "backends/cuda/lowering/lower.hpp"
+#include "core/fail.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+Target describe(int index, Route route, const FaultRecord& faults) {
+  const auto attribute = [&](cudaDeviceAttr which) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, index), "describing the GPU");
+    return value;
+  };
+  return {
+      .architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
+                      attribute(cudaDevAttrComputeCapabilityMinor),
+      .processors = attribute(cudaDevAttrMultiProcessorCount),
+      .shared_bytes = static_cast<std::size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+      .route = route,
+      .faults = faults.on_device()};
+}
+
+class EagerLauncher final : public Launcher {
+ public:
+  explicit EagerLauncher(Gpu& gpu) : Launcher(gpu.target(), &gpu.vendor()), gpu_(gpu) {}
+
+  void launch(const Call& call) override { gpu_.launch(call); }
+  void* scratch(std::size_t bytes) override {
+    return scratch_.emplace_back(gpu_.allocator().block(bytes)).get();
+  }
+
+ private:
+  Gpu& gpu_;
+  PooledVector<Allocator::Block> scratch_;
+};
+
+}  // namespace
+
+Route parse_route(std::string_view name) {
+  if (name.empty() || name == "auto") return Route::automatic;
+  if (name == "vendor") return Route::vendor;
+  if (name == "own") return Route::own;
+  fail("cuda: TAPEWIND_CUDA_ROUTE is \"{}\"; it must be auto, vendor or own", name);
+}
+
+Gpu::Gpu(int index, Route route) : index_(index), target_(describe(index, route, faults_)) {}
+
+void Gpu::upload(void* destination, const void* host, std::size_t bytes) {
+  const Turn turn(*this);
+  staging_.upload(destination, {static_cast<const std::byte*>(host), bytes}, stream());
+}
+
+void Gpu::download(void* host, const void* source, std::size_t bytes) {
+  {
+    const CurrentDevice current(index_);
+    const std::shared_lock lock(waiting_);
+    check(cudaMemcpyAsync(host, source, bytes, cudaMemcpyDeviceToHost, stream()),
+          "copying to the host");
+  }
+  wait();
+}
+
+std::unique_ptr<UploadQueue> Gpu::make_upload_queue() { return make_double_buffer(*this); }
+
+void Gpu::wait() {
+  {
+    const CurrentDevice current(index_);
+    const std::shared_lock lock(waiting_);
+    check(cudaStreamSynchronize(stream()), "waiting for the GPU");
+  }
+  if (!faults_.is_raised()) return;
+  const Turn turn(*this);
+  if (faults_.is_raised()) faults_.throw_and_clear();
+}
+
+void Gpu::run(const Instruction& instruction) {
+  const Turn turn(*this);
+  EagerLauncher launcher(*this);
+  lower(instruction, launcher);
+}
+
+void Gpu::launch(const Call& call) {
+  if (call.blocks > std::numeric_limits<int>::max() || call.arguments().size() > Call::max_words) {
+    fail("cuda: {} with {} blocks and {} arguments is more than one launch takes",
+         call.body.kernel->name, call.blocks, call.arguments().size());
+  }
+  std::array<std::uint64_t, Call::max_words> words;
+  std::transform(call.arguments().begin(), call.arguments().end(), words.begin(),
+                 [](const Call::Argument& argument) { return argument.word.value(); });
+  void* parameter = words.data();
+  check(cudaLaunchKernel(kernels_.general(call), static_cast<unsigned>(call.blocks),
+                         static_cast<unsigned>(call.body.block.threads), &parameter,
+                         call.shared_bytes, stream()),
+        "launching a kernel");
+}
+
+}  // namespace tapewind::detail::cuda_backend

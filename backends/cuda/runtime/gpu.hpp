@@ -1,0 +1,69 @@
+#pragma once
+
+#include <mutex>
+#include <shared_mutex>
+
+#include "backends/cuda/jit/kernel_cache.hpp"
+#include "backends/cuda/runtime/faults.hpp"
+#include "backends/cuda/runtime/uploads.hpp"
+#include "backends/cuda/runtime/vendor.hpp"
+#include "core/backend.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+// Reads a value of TAPEWIND_CUDA_ROUTE.
+Route parse_route(std::string_view name);
+
+// One GPU, and the one stream through which all threads feed it.
+class Gpu final : public Backend {
+ public:
+  // One thread's turn to submit work. What is below `run` may only be used during one.
+  class Turn {
+   public:
+    explicit Turn(Gpu& gpu) : lock_(gpu.submitting_), current_(gpu.index_) {}
+
+   private:
+    std::lock_guard<std::mutex> lock_;
+    CurrentDevice current_;
+  };
+
+  // It must be the current device.
+  Gpu(int index, Route route);
+
+  void* allocate(std::size_t bytes) override { return allocator_.allocate(bytes); }
+  void release(void* memory, std::size_t bytes) noexcept override {
+    allocator_.release(memory, bytes);
+  }
+  void upload(void* destination, const void* host, std::size_t bytes) override;
+  void download(void* host, const void* source, std::size_t bytes) override;
+  std::unique_ptr<UploadQueue> make_upload_queue() override;
+  void wait() override;
+  void run(const Instruction& instruction) override;
+
+  int index() const { return index_; }
+  const Target& target() const { return target_; }
+  Allocator& allocator() { return allocator_; }
+
+  cudaStream_t stream() const { return stream_.get(); }
+  KernelCache& kernels() { return kernels_; }
+  Vendor& vendor() { return vendor_; }
+  void launch(const Call& call);
+  // Waiting for the stream takes no turn, so as to hold nobody up; but it would break a capture.
+  [[nodiscard]] std::unique_lock<std::shared_mutex> forbid_waiting() {
+    return std::unique_lock(waiting_);
+  }
+
+ private:
+  int index_;
+  std::mutex submitting_;
+  std::shared_mutex waiting_;
+  Stream stream_ = make_stream();
+  Allocator allocator_{index_};
+  FaultRecord faults_{allocator_, stream()};
+  Target target_;
+  KernelCache kernels_{index_, target_};
+  Vendor vendor_{stream(), allocator_};
+  Staging staging_;
+};
+
+}  // namespace tapewind::detail::cuda_backend
