@@ -1,0 +1,53 @@
+#include "backends/cpu/backend.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "backends/cpu/instructions.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "core/fail.hpp"
+#include "core/pool.hpp"
+
+namespace tapewind::detail::cpu_backend {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  // A bad TAPEWIND_CPU_LEVEL is reported at the first tensor, not in the middle of some kernel.
+  CpuBackend() { chosen_kernels(); }
+
+  void* allocate(std::size_t bytes) override { return pool::allocate(bytes); }
+  void release(void* memory, std::size_t bytes) noexcept override { pool::release(memory, bytes); }
+
+  void upload(void* destination, const void* host, std::size_t bytes) override {
+    if (bytes != 0) std::memcpy(destination, host, bytes);
+  }
+  void download(void* host, const void* source, std::size_t bytes) override {
+    wait();
+    if (bytes != 0) std::memcpy(host, source, bytes);
+  }
+
+  void run(const Instruction& instruction) override {
+    std::visit(
+        [&](const auto& operation) {
+          if constexpr (requires { execute(operation, instruction); }) {
+            execute(operation, instruction);
+          } else {
+            fail("cpu: there is no kernel for recurrent layers");
+          }
+        },
+        instruction.operation);
+  }
+  void wait() override {
+    if (pending_fault) throw_fault(*std::exchange(pending_fault, std::nullopt));
+  }
+};
+
+}  // namespace
+
+Backend& instance() {
+  static Backend* const backend = new CpuBackend;
+  return *backend;
+}
+
+}  // namespace tapewind::detail::cpu_backend

@@ -1,0 +1,39 @@
+// One function for each kind of instruction, and what they share.
+#pragma once
+
+#include <optional>
+
+#include "core/backend.hpp"
+
+namespace tapewind::detail::cpu_backend {
+
+void execute(const Map& map, const Instruction& instruction);
+void execute(const Reduce& reduce, const Instruction& instruction);
+void execute(const Product& product, const Instruction& instruction);
+void execute(const Softmax& softmax, const Instruction& instruction);
+void execute(const SoftmaxBackward& backward, const Instruction& instruction);
+void execute(const CrossEntropy& loss, const Instruction& instruction);
+void execute(const CrossEntropyBackward& backward, const Instruction& instruction);
+void execute(const Concat& concat, const Instruction& instruction);
+void execute(const Patch& patch, const Instruction& instruction);
+void execute(const Gather& gather, const Instruction& instruction);
+void execute(const ScatterAdd& scatter, const Instruction& instruction);
+void execute(const Random& random, const Instruction& instruction);
+
+// A Map whose outputs may have any strides.
+void map(const Formula& formula, DType compute, std::span<const Operand> inputs,
+         std::span<const Operand> outputs);
+
+// `from` is a number, or broadcasts to `to`, which may have any strides.
+void copy(const Operand& from, const Operand& to);
+
+// The first fault that this thread has met and nobody has been told of.
+inline constinit thread_local std::optional<Fault> pending_fault;
+
+inline bool may_commit() { return !pending_fault; }
+
+inline void report(const Fault& fault) {
+  if (!pending_fault) pending_fault = fault;
+}
+
+}  // namespace tapewind::detail::cpu_backend

@@ -1,0 +1,129 @@
+// One loop for each scalar function and type.
+#include "backends/cpu/kernels/math.hpp"
+
+namespace tapewind::detail::cpu_backend {
+namespace TAPEWIND_LEVEL {
+namespace {
+
+// The elements of one row of an operand, or its one value again and again.
+template <class T>
+class RowReader {
+ public:
+  RowReader(const Plane& plane, int64_t row)
+      : next_(static_cast<const T*>(plane.data) + row * plane.row_stride),
+        step_(plane.column_stride * lanes<T>) {}
+
+  // `spare` outlives the reader.
+  void repeat_from(T* spare) {
+    if (step_ != 0) return;
+    store(spare, splat(*next_));
+    next_ = spare;
+  }
+  Vector<T> read(int64_t count) { return load(std::exchange(next_, next_ + step_), count); }
+
+ private:
+  const T* next_;
+  int64_t step_;
+};
+
+template <class T, class Function, class... Planes>
+TAPEWIND_INLINE void map_rows(const Plane& out, int64_t rows, int64_t columns, Planes... operands) {
+  const auto has_no_gaps = [&](const Plane& plane) {
+    return plane.row_stride == plane.column_stride * columns;
+  };
+  if (has_no_gaps(out) && (has_no_gaps(operands) && ...)) columns *= std::exchange(rows, 1);
+
+  const Matrix<T> results{static_cast<T*>(out.data), out.row_stride, 1};
+  alignas(vector_bytes) std::array<std::array<T, lanes<T>>, sizeof...(Planes)> spares;
+  const auto map_row = [&](T* to, auto... readers) {
+    std::size_t spare = 0;
+    (readers.repeat_from(spares[spare++].data()), ...);
+    for_each_vector<T>(columns, [&](int64_t at, int64_t count) {
+      store(to + at, Function()(readers.read(count)...), count);
+    });
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    map_row(results.at(row, 0), RowReader<T>(operands, row)...);
+  }
+}
+
+template <class T, class Function>
+[[gnu::flatten]] void map(const Plane& a, const Plane& b, const Plane& c, const Plane& out,
+                          int64_t rows, int64_t columns) {
+  using V = Vector<T>;
+  if constexpr (std::is_invocable_v<Function, V>) {
+    map_rows<T, Function>(out, rows, columns, a);
+  } else if constexpr (std::is_invocable_v<Function, V, V>) {
+    map_rows<T, Function>(out, rows, columns, a, b);
+  } else {
+    map_rows<T, Function>(out, rows, columns, a, b, c);
+  }
+}
+
+template <class T, class Function>
+[[gnu::flatten]] T map_one(T a, T b, T c) {
+  using V = Vector<T>;
+  if constexpr (std::is_invocable_v<Function, V>) {
+    return Function()(splat(a))[0];
+  } else if constexpr (std::is_invocable_v<Function, V, V>) {
+    return Function()(splat(a), splat(b))[0];
+  } else {
+    return Function()(splat(a), splat(b), splat(c))[0];
+  }
+}
+
+template <class T, class Function>
+MapKernel kernel_of(Function /*function*/) {
+  return map<T, Function>;
+}
+
+template <class T>
+void install(KernelsOf<T>& kernels) {
+  using V = Vector<T>;
+  const auto define = [&]<class Function>(Fn fn, Function /*function*/) {
+    kernels.maps.functions[static_cast<std::size_t>(fn)] = map<T, Function>;
+    kernels.scalars[static_cast<std::size_t>(fn)] = map_one<T, Function>;
+  };
+  define(Fn::negate, [](V x) { return negate(x); });
+  define(Fn::abs, [](V x) { return abs(x); });
+  define(Fn::sign, [](V x) { return (x > 0 ? V{} + 1 : V{}) - (x < 0 ? V{} + 1 : V{}); });
+  define(Fn::relu, [](V x) { return larger(V{}, x); });
+  define(Fn::add, [](V a, V b) { return add(a, b); });
+  define(Fn::subtract, [](V a, V b) { return subtract(a, b); });
+  define(Fn::multiply, [](V a, V b) { return multiply(a, b); });
+  define(Fn::pow, [](V a, V b) { return pow(a, b); });
+  define(Fn::maximum, [](V a, V b) { return maximum(a, b); });
+  define(Fn::minimum, [](V a, V b) { return minimum(a, b); });
+  define(Fn::less, [](V a, V b) { return a < b ? V{} + 1 : V{}; });
+  define(Fn::less_equal, [](V a, V b) { return a <= b ? V{} + 1 : V{}; });
+  define(Fn::equal, [](V a, V b) { return a == b ? V{} + 1 : V{}; });
+  define(Fn::not_equal, [](V a, V b) { return a != b ? V{} + 1 : V{}; });
+  define(Fn::where, [](V condition, V a, V b) { return condition != 0 ? a : b; });
+  if constexpr (std::is_floating_point_v<T>) {
+    define(Fn::exp, [](V x) { return exp(x); });
+    define(Fn::log, [](V x) { return log(x); });
+    define(Fn::sqrt, [](V x) { return sqrt(x); });
+    define(Fn::sin, [](V x) { return sin(x); });
+    define(Fn::cos, [](V x) { return cos(x); });
+    define(Fn::tanh, [](V x) { return tanh(x); });
+    define(Fn::sigmoid, [](V x) { return sigmoid(x); });
+    define(Fn::erf, [](V x) { return erf(x); });
+    define(Fn::divide, [](V a, V b) { return a / b; });
+  }
+  kernels.maps.copy = kernel_of<T>([](V x) { return x; });
+  kernels.maps.add_product = kernel_of<T>([](V a, V b, V c) { return add(a, multiply(b, c)); });
+  kernels.maps.subtract_product =
+      kernel_of<T>([](V a, V b, V c) { return subtract(a, multiply(b, c)); });
+}
+
+}  // namespace
+}  // namespace TAPEWIND_LEVEL
+
+template <>
+void install_maps<Level::TAPEWIND_LEVEL>(Kernels& kernels) {
+  TAPEWIND_LEVEL::install(kernels.float32);
+  TAPEWIND_LEVEL::install(kernels.float64);
+  TAPEWIND_LEVEL::install(kernels.int64);
+}
+
+}  // namespace tapewind::detail::cpu_backend

@@ -1,0 +1,210 @@
+// Scalar functions on vectors. Eigen's exp and tanh are not used: version 3.4 never takes exp down
+// to 0, and its tanh is several units in the last place off, and short of 1 where it should be 1.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/kernels/vector.hpp"
+
+namespace tapewind::detail::cpu_backend::TAPEWIND_LEVEL {
+
+template <class V>
+inline constexpr bool is_single = std::is_same_v<Element<V>, float>;
+template <class V>
+inline constexpr bool is_integer = std::is_integral_v<Element<V>>;
+template <class V>
+inline constexpr int fraction_bits = std::numeric_limits<Element<V>>::digits - 1;
+template <class V>
+inline constexpr int exponent_bias = std::numeric_limits<Element<V>>::max_exponent - 1;
+
+template <class V>
+TAPEWIND_INLINE V constant(double value) {
+  return splat(static_cast<Element<V>>(value));
+}
+
+// Integers as unsigned ones, whose arithmetic wraps; floating point as it is.
+template <class V>
+TAPEWIND_INLINE auto wrapping(V x) {
+  return std::bit_cast<std::conditional_t<is_integer<V>, Bits<V>, V>>(x);
+}
+
+template <class V>
+TAPEWIND_INLINE V add(V a, V b) {
+  return std::bit_cast<V>(wrapping(a) + wrapping(b));
+}
+template <class V>
+TAPEWIND_INLINE V subtract(V a, V b) {
+  return std::bit_cast<V>(wrapping(a) - wrapping(b));
+}
+template <class V>
+TAPEWIND_INLINE V multiply(V a, V b) {
+  return std::bit_cast<V>(wrapping(a) * wrapping(b));
+}
+template <class V>
+TAPEWIND_INLINE V negate(V x) {
+  return std::bit_cast<V>(-wrapping(x));
+}
+
+template <class V>
+TAPEWIND_INLINE V abs(V x) {
+  if constexpr (is_integer<V>) {
+    return x < 0 ? negate(x) : x;
+  } else {
+    return std::bit_cast<V>(eigen::pabs(packet(x)));
+  }
+}
+
+// NaN if either is.
+template <class V>
+TAPEWIND_INLINE V maximum(V a, V b) {
+  return a == a ? larger(a, b) : a;  // NOLINT(misc-redundant-expression)
+}
+template <class V>
+TAPEWIND_INLINE V minimum(V a, V b) {
+  return a == a ? smaller(a, b) : a;  // NOLINT(misc-redundant-expression)
+}
+
+template <class V, class Function>
+TAPEWIND_INLINE V lane_by_lane(V a, V b, Function function) {
+  for (int lane = 0; lane < lanes<Element<V>>; ++lane) a[lane] = function(a[lane], b[lane]);
+  return a;
+}
+
+// Coefficients run from the highest power down.
+template <class V, std::size_t count>
+TAPEWIND_INLINE V polynomial(V x, const std::array<double, count>& coefficients) {
+  V sum = constant<V>(coefficients[0]);
+  unroll<count - 1>([&](int i) { sum = multiply_add(sum, x, constant<V>(coefficients[i + 1])); });
+  return sum;
+}
+
+// exp(x) as 2^n (1 + excess), where n is the integer nearest to x / log(2).
+template <class V>
+struct Exponential {
+  TAPEWIND_INLINE explicit Exponential(V x) {
+    // Adding this rounds to an integer, and leaves that plus the bias in the lowest bits.
+    const V shifter = constant<V>((is_single<V> ? 0x1.8p23 : 0x1.8p52) + exponent_bias<V>);
+    const V shifted = multiply_add(x, constant<V>(1.4426950408889634), shifter);
+    const V n = shifted - shifter;
+    biased_n = std::bit_cast<Bits<V>>(shifted);
+    // log(2) in two parts, the first so short that its product with n is exact.
+    V r = multiply_add(n, constant<V>(-0.693145751953125), x);
+    r = multiply_add(n, constant<V>(-1.42860682030941723212e-6), r);
+    excess = multiply_add(r * r, polynomial(r, series), r);
+  }
+
+  // For n up to the largest exponent. It is 0 for n one below the smallest.
+  TAPEWIND_INLINE V power_of_two() const { return std::bit_cast<V>(biased_n << fraction_bits<V>); }
+
+  // Taylor's series of (exp(r) - 1 - r) / r^2.
+  static constexpr auto series = [] {
+    std::array<double, is_single<V> ? 6 : 12> terms{};
+    double factorial = 1;
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      factorial *= static_cast<double>(i + 2);
+      terms[terms.size() - 1 - i] = 1 / factorial;
+    }
+    return terms;
+  }();
+
+  Bits<V> biased_n;
+  V excess;
+};
+
+// For x <= 0, or NaN. Results too small to be normal numbers may be 0.
+template <class V>
+TAPEWIND_INLINE V exp_of_negative(V x) {
+  const Exponential<V> parts(larger(constant<V>(is_single<V> ? -88 : -709), x));
+  return multiply_add(parts.power_of_two(), parts.excess, parts.power_of_two());
+}
+
+template <class V>
+TAPEWIND_INLINE V exp(V x) {
+  const V limit = constant<V>(is_single<V> ? 105 : 746);
+  const Exponential<V> parts(smaller(limit, larger(-limit, x)));
+  // 2^n in two factors, since near the ends of the range it is no normal number itself.
+  const Bits<V> both = parts.biased_n + exponent_bias<V>;
+  const V first = std::bit_cast<V>(both >> 1 << fraction_bits<V>);
+  const V second = std::bit_cast<V>((both - (both >> 1)) << fraction_bits<V>);
+  return multiply_add(first, parts.excess, first) * second;
+}
+
+template <class V>
+TAPEWIND_INLINE V with_sign_of(V x, V magnitude) {
+  const auto sign = std::bit_cast<Bits<V>>(x) & std::bit_cast<Bits<V>>(constant<V>(-0.0));
+  return std::bit_cast<V>(std::bit_cast<Bits<V>>(magnitude) | sign);
+}
+
+// e / (e + 2) with e = exp(2 |x|) - 1, which keeps its precision near 0.
+template <class V>
+TAPEWIND_INLINE V tanh(V x) {
+  const Exponential<V> parts(smaller(constant<V>(40), abs(x + x)));
+  const V e = multiply_add(parts.power_of_two(), parts.excess, parts.power_of_two() - 1);
+  return with_sign_of(x, e / (e + 2));
+}
+
+template <class V>
+TAPEWIND_INLINE V sigmoid(V x) {
+  return 1 / (1 + exp(-x));
+}
+
+template <class V>
+TAPEWIND_INLINE V log(V x) {
+  // Eigen 3.4 takes subnormal numbers for the smallest normal one.
+  const auto subnormal = x < std::numeric_limits<Element<V>>::min();
+  const V scaled = subnormal ? x * constant<V>(0x1p64) : x;
+  const V result = std::bit_cast<V>(eigen::plog(packet(scaled)));
+  return subnormal ? result - constant<V>(64 * 0.6931471805599453) : result;
+}
+
+template <class V>
+TAPEWIND_INLINE V sqrt(V x) {
+  return std::bit_cast<V>(eigen::psqrt(packet(x)));
+}
+
+template <class V>
+TAPEWIND_INLINE V sin(V x) {
+  if constexpr (is_single<V>) {
+    return std::bit_cast<V>(eigen::psin(packet(x)));
+  } else {
+    return lane_by_lane(x, x, [](double angle, double) { return std::sin(angle); });
+  }
+}
+
+template <class V>
+TAPEWIND_INLINE V cos(V x) {
+  if constexpr (is_single<V>) {
+    return std::bit_cast<V>(eigen::pcos(packet(x)));
+  } else {
+    return lane_by_lane(x, x, [](double angle, double) { return std::cos(angle); });
+  }
+}
+
+template <class V>
+TAPEWIND_INLINE V erf(V x) {
+  return lane_by_lane(x, x, [](auto value, auto) { return std::erf(value); });
+}
+
+inline int64_t integer_power(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  std::uint64_t result = 1;
+  auto factor = static_cast<std::uint64_t>(base);
+  for (auto bits = static_cast<std::uint64_t>(exponent); bits != 0; bits >>= 1U) {
+    if ((bits & 1U) != 0) result *= factor;
+    factor *= factor;
+  }
+  return static_cast<int64_t>(result);
+}
+
+template <class V>
+TAPEWIND_INLINE V pow(V base, V exponent) {
+  if constexpr (is_integer<V>) {
+    return lane_by_lane(base, exponent, integer_power);
+  } else {
+    return lane_by_lane(base, exponent, [](auto a, auto b) { return std::pow(a, b); });
+  }
+}
+
+}  // namespace tapewind::detail::cpu_backend::TAPEWIND_LEVEL

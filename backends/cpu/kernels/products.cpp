@@ -1,0 +1,194 @@
+// Matrix products in register tiles, and the copies that feed them.
+#include <algorithm>
+
+#include "backends/cpu/kernels/vector.hpp"
+
+namespace tapewind::detail::cpu_backend {
+namespace TAPEWIND_LEVEL {
+namespace {
+
+// Six rows of this many vectors, with one row of b and one element of a, fill the registers.
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int panel_vectors = 4;
+#else
+constexpr int panel_vectors = 2;
+#endif
+template <class T>
+constexpr int64_t panel_width = panel_vectors* lanes<T>;
+
+// Columns [first, end) of c, in tiles `vectors` wide. A `ragged` tile is narrower than a vector.
+template <class T, int vectors, bool ragged>
+struct Tiles {
+  using V = Vector<T>;
+
+  template <int height>
+  [[gnu::flatten, gnu::noinline]] void fill_strip(int64_t row) const {
+    const TileProduct<T> p = product;
+    const int64_t depth = p.k;
+    if (depth < 1) __builtin_unreachable();
+    const int64_t count = ragged ? end - first : lanes<T>;
+    const T* panel = p.b + first / panel_width<T> * p.b_panel_stride + first % panel_width<T>;
+    for (int64_t column = first; column < end; column += vectors * lanes<T>) {
+      std::array<std::array<V, vectors>, height> sums;
+      const auto for_each_sum = [&](auto body) {
+        unroll<height>([&](int i) {
+          unroll<vectors>([&](int j) { body(sums[i][j], row + i, column + j * lanes<T>); });
+        });
+      };
+      for_each_sum([](V& sum, int64_t, int64_t) { sum = V{}; });
+
+      const T* a = p.a.at(row, 0);
+      const T* b = panel;
+#pragma GCC unroll 2
+      for (int64_t term = 0; term < depth; ++term) {
+        std::array<V, vectors> b_row;
+        unroll<vectors>([&](int j) { b_row[j] = load(b + j * lanes<T>, count); });
+        unroll<height>([&](int i) {
+          const V factor = splat(a[i * p.a.row_stride]);
+          unroll<vectors>([&](int j) { sums[i][j] = multiply_add(factor, b_row[j], sums[i][j]); });
+        });
+        a += p.a.column_stride;
+        b += p.b_row_stride;
+      }
+
+      if (p.addend != nullptr) {
+        for_each_sum([&](V& sum, int64_t i, int64_t j) {
+          const V addend = load(p.addend + i * p.addend_row_stride + j, count);
+          sum = multiply_add(sum, splat(p.scale), addend);
+        });
+      } else if (p.scale != 1) {
+        for_each_sum([&](V& sum, int64_t, int64_t) { sum *= p.scale; });
+      }
+      for_each_sum(
+          [&](V sum, int64_t i, int64_t j) { store(p.c + i * p.c_row_stride + j, sum, count); });
+      panel += p.b_panel_stride;
+    }
+  }
+
+  void fill() const {
+    constexpr int tallest = vectors < panel_vectors ? 8 : 6;
+    int64_t row = 0;
+    // Fewer than eight sums leave the arithmetic units waiting, so 4 + 4 rows beat 6 + 2.
+    const auto left = [&] { return product.m - row; };
+    for (; left() >= tallest && left() != tallest + 2; row += tallest) fill_strip<tallest>(row);
+    for (; left() >= 4; row += 4) fill_strip<4>(row);
+    for (; left() >= 2; row += 2) fill_strip<2>(row);
+    if (left() == 1) fill_strip<1>(row);
+  }
+
+  const TileProduct<T>& product;
+  int64_t first;
+  int64_t end;
+};
+
+template <class T>
+void multiply_tiles(const TileProduct<T>& product) {
+  int64_t done = product.n / panel_width<T> * panel_width<T>;
+  if (done > 0) Tiles<T, panel_vectors, false>{product, 0, done}.fill();
+  if constexpr (panel_vectors > 2) {
+    if (product.n - done >= 2 * lanes<T>) {
+      Tiles<T, 2, false>{product, done, done + 2 * lanes<T>}.fill();
+      done += 2 * lanes<T>;
+    }
+  }
+  if (product.n - done >= lanes<T>) {
+    Tiles<T, 1, false>{product, done, done + lanes<T>}.fill();
+    done += lanes<T>;
+  }
+  if (done < product.n) Tiles<T, 1, true>{product, done, product.n}.fill();
+}
+
+template <class T, int height>
+TAPEWIND_INLINE void dot_strip(const T* x, int64_t row_stride, int64_t columns, const T* vector,
+                               T* out) {
+  std::array<Vector<T>, height> sums;
+  unroll<height>([&](int i) { sums[i] = Vector<T>{}; });
+  for_each_vector<T>(columns, [&](int64_t at, int64_t count) {
+    const Vector<T> factors = load(vector + at, count);
+    unroll<height>([&](int i) {
+      sums[i] = multiply_add(load(x + i * row_stride + at, count), factors, sums[i]);
+    });
+  });
+  unroll<height>([&](int i) { out[i] = sum_of_lanes(sums[i]); });
+}
+
+template <class T>
+[[gnu::flatten]] void dot_rows(const T* x, int64_t row_stride, int64_t rows, int64_t columns,
+                               const T* vector, T* out) {
+  constexpr int height = 4;
+  int64_t row = 0;
+  for (; row + height <= rows; row += height) {
+    dot_strip<T, height>(x + row * row_stride, row_stride, columns, vector, out + row);
+  }
+  for (; row < rows; ++row) dot_strip<T, 1>(x + row * row_stride, 0, columns, vector, out + row);
+}
+
+template <class T>
+TAPEWIND_INLINE void transpose_square(const T* x, int64_t row_stride, int64_t rows, int64_t columns,
+                                      T* out, int64_t out_row_stride) {
+  eigen::PacketBlock<Packet<T>, lanes<T>> square;
+  unroll<lanes<T>>([&](int i) {
+    square.packet[i] = packet(i < rows ? load(x + i * row_stride, columns) : Vector<T>{});
+  });
+  eigen::ptranspose(square);
+  unroll<lanes<T>>([&](int i) {
+    if (i >= columns) return;
+    store(out + i * out_row_stride, std::bit_cast<Vector<T>>(square.packet[i]), rows);
+  });
+}
+
+template <class T>
+[[gnu::flatten]] void transpose(const T* x, int64_t row_stride, int64_t rows, int64_t columns,
+                                T* out, int64_t out_row_stride) {
+  constexpr int64_t side = lanes<T>;
+  for (int64_t row = 0; row < rows; row += side) {
+    for (int64_t column = 0; column < columns; column += side) {
+      const T* from = x + row * row_stride + column;
+      T* to = out + column * out_row_stride + row;
+      if (row + side <= rows && column + side <= columns) {
+        transpose_square(from, row_stride, side, side, to, out_row_stride);
+      } else {
+        transpose_square(from, row_stride, std::min(side, rows - row),
+                         std::min(side, columns - column), to, out_row_stride);
+      }
+    }
+  }
+}
+
+template <class T>
+[[gnu::flatten]] void pack_panels(const T* x, int64_t row_stride, int64_t rows, int64_t columns,
+                                  T* out) {
+  constexpr int64_t width = panel_width<T>;
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* from = x + row * row_stride;
+    T* to = out + row * width;
+    int64_t left = columns;
+    for (; left >= width; left -= width, from += width, to += rows * width) {
+      unroll<panel_vectors>([&](int j) { store(to + j * lanes<T>, load(from + j * lanes<T>)); });
+    }
+    for (int64_t at = 0; at < left; at += lanes<T>) {
+      store(to + at, load(from + at, std::min(lanes<T>, left - at)));
+    }
+  }
+}
+
+template <class T>
+void install(KernelsOf<T>& kernels) {
+  kernels.lanes = lanes<T>;
+  kernels.panel_width = panel_width<T>;
+  kernels.multiply_tiles = multiply_tiles<T>;
+  kernels.dot_rows = dot_rows<T>;
+  kernels.transpose = transpose<T>;
+  kernels.pack_panels = pack_panels<T>;
+}
+
+}  // namespace
+}  // namespace TAPEWIND_LEVEL
+
+template <>
+void install_products<Level::TAPEWIND_LEVEL>(Kernels& kernels) {
+  TAPEWIND_LEVEL::install(kernels.float32);
+  TAPEWIND_LEVEL::install(kernels.float64);
+}
+
+}  // namespace tapewind::detail::cpu_backend

@@ -1,0 +1,94 @@
+#include "backends/cpu/convert.hpp"
+#include "backends/cpu/instructions.hpp"
+#include "backends/cpu/program.hpp"
+#include "backends/cpu/threads.hpp"
+#include "core/term.hpp"
+
+namespace tapewind::detail::cpu_backend {
+namespace {
+
+using Operands = std::span<const Operand>;
+
+template <class T>
+void map_one_element(const Formula& formula, Operands inputs, Operands outputs) {
+  std::array<T, Formula::max_inputs + Formula::max_nodes> values;
+  T* next = values.data();
+  for (const Operand& input : inputs) *next++ = read_as<T>(address_of(input), input.dtype);
+  const auto& functions = kernels<T>().scalars;
+  for (const Node& node : formula.nodes()) {
+    const auto [a, b, c] = node.operands;
+    if (node.fn == Fn::constant) {
+      *next++ = convert<T>(node.constant);
+    } else if (node.fn == Fn::commit) {
+      *next++ = values[may_commit() ? a : b];
+    } else {
+      *next++ = functions[static_cast<std::size_t>(node.fn)](values[a], values[b], values[c]);
+    }
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    write_as(outputs[i].data(), outputs[i].dtype, values[formula.results()[i]]);
+  }
+}
+
+int64_t work_per_element(const Formula& formula) {
+  int64_t work = 1;
+  for (const Node& node : formula.nodes()) {
+    const bool is_transcendental = (node.fn >= Fn::exp && node.fn <= Fn::erf) || node.fn == Fn::pow;
+    work += is_transcendental ? 8 : 1;
+  }
+  return work;
+}
+
+// Rows are counted through all planes.
+template <class T>
+void map_part(Program<T>& program, const Nest& nest, Range rows, Range columns) {
+  if (rows.begin == 0 && columns.begin == 0 && nest.planes() == 1) {
+    return program.run(nest.ports(), rows.size(), columns.size());
+  }
+  Ports ports;
+  for (int64_t next = rows.begin; next < rows.end;) {
+    const int64_t row = next % nest.rows();
+    const int64_t count = std::min(nest.rows() - row, rows.end - next);
+    nest.locate(next / nest.rows(), row, columns.begin, ports);
+    program.run(ports, count, columns.size());
+    next += count;
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void map_arrays(const Formula& formula, Operands inputs, Operands outputs) {
+  const Nest nest = Nest::merged(inputs, outputs);
+  const Range rows{0, nest.planes() * nest.rows()};
+  const Range columns{0, nest.columns()};
+  const int64_t work = rows.size() * columns.size() * work_per_element(formula);
+  const bool commits = may_commit();
+  const auto map_here = [&](Range some_rows, Range some_columns) {
+    Program<T> program(formula, nest.ports(), commits);
+    map_part(program, nest, some_rows, some_columns);
+  };
+  constexpr int64_t line = pool::alignment / sizeof(T);
+  if (rows.size() < 8 && columns.size() > rows.size() * line) {
+    parallel_for(columns.size(), line, work, [&](Range part) { map_here(rows, part); });
+  } else {
+    parallel_for(rows.size(), 1, work, [&](Range part) { map_here(part, columns); });
+  }
+}
+
+}  // namespace
+
+void map(const Formula& formula, DType compute, Operands inputs, Operands outputs) {
+  with_compute_type(compute, [&]<class T>(T) {
+    if (outputs[0].layout->numel == 1) return map_one_element<T>(formula, inputs, outputs);
+    map_arrays<T>(formula, inputs, outputs);
+  });
+}
+
+void copy(const Operand& from, const Operand& to) {
+  map(identity_formula(), compute_type(to.dtype), {&from, 1}, {&to, 1});
+}
+
+void execute(const Map& /*map*/, const Instruction& instruction) {
+  map(*instruction.formula, instruction.compute, instruction.inputs, instruction.outputs);
+}
+
+}  // namespace tapewind::detail::cpu_backend

@@ -1,0 +1,253 @@
+#include "backends/cpu/matrix.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/convert.hpp"
+
+namespace tapewind::detail::cpu_backend {
+namespace {
+
+// What a block of b may take of the caches, in bytes.
+constexpr int64_t l1_share = 16 * 1024;
+constexpr int64_t l2_share = 256 * 1024;
+// Sums are taken in pieces no longer than this, which also bounds their rounding error.
+constexpr int64_t deepest_block = 1024;
+// Rows come in multiples of every tile's height.
+constexpr int64_t row_granule = 24;
+// The most elements in a block of results that is handed to a consumer, and its greatest width.
+constexpr int64_t result_block = 6144;
+constexpr int64_t widest_result_block = result_block / row_granule;
+
+// The size of the fewest even pieces, each of at most about `most`, that cover `total`.
+int64_t even_piece(int64_t total, int64_t most, int64_t granule = 1) {
+  if (total <= most) return total;
+  return round_up(divide_up(total, divide_up(total, most)), granule);
+}
+
+template <class Body>
+void for_each_piece(int64_t total, int64_t size, Body body) {
+  for (int64_t at = 0; at < total; at += size) body(Range{at, std::min(total, at + size)});
+}
+
+template <class T>
+Matrix<const T> as_const(Matrix<T> matrix) {
+  return {matrix.data, matrix.row_stride, matrix.column_stride};
+}
+
+template <class T>
+void multiply_tiles(const Multiplication<T>& p, const T* b, int64_t row_stride,
+                    int64_t panel_stride) {
+  kernels<T>().multiply_tiles({p.m, p.n, p.k, p.a, b, row_stride, panel_stride, p.c.data,
+                               p.c.row_stride, p.scale, p.addend.data, p.addend.row_stride});
+}
+
+// Hands a block of plain sums to the consumer, or else scales it and adds it into place.
+template <class T>
+void deliver(const Multiplication<T>& product, Consumer<T>* consumer, Range rows, Range columns,
+             Matrix<T> sums) {
+  if (consumer != nullptr) return consumer->consume(rows, columns, sums);
+  Multiplication<T> part = product.part(rows, columns);
+  const MapKernels& maps = kernels<T>().maps;
+  const Plane scale{&part.scale, 0, 0};
+  if (part.addend.data != nullptr) {
+    maps.add_product(plane_of(part.addend), plane_of(sums), scale, plane_of(part.c), part.m,
+                     part.n);
+  } else {
+    maps.functions[static_cast<std::size_t>(Fn::multiply)](plane_of(sums), scale, scale,
+                                                           plane_of(part.c), part.m, part.n);
+  }
+}
+
+// How the tile kernel is fed.
+struct Blocking {
+  bool packs_a;
+  bool packs_b;
+  int64_t height;
+  int64_t width;
+  int64_t depth;
+};
+
+template <class T>
+Blocking blocking_for(const Multiplication<T>& p, bool has_consumer) {
+  constexpr auto bytes = static_cast<int64_t>(sizeof(T));
+  const int64_t panel = kernels<T>().panel_width;
+  const bool b_is_small = p.k * p.n * bytes <= l1_share;
+  Blocking blocks{};
+  blocks.packs_b = p.b.column_stride != 1 || (!b_is_small && p.m > 2 * row_granule);
+  blocks.depth = even_piece(p.k, deepest_block);
+  // Where b is read as it lies, each of its rows is a stream, and only so many can be followed.
+  if (!blocks.packs_b && p.k * p.n * bytes > l2_share) blocks.depth = even_piece(p.k, 32);
+  // Down a long column of a transposed a, every element is in another cache line.
+  blocks.packs_a = p.a.column_stride > 1 && blocks.depth > 64 && p.n > 2 * panel;
+
+  int64_t most_columns = std::max(panel, l2_share / bytes / blocks.depth);
+  if (has_consumer) most_columns = std::min(most_columns, widest_result_block);
+  blocks.width = even_piece(p.n, most_columns, panel);
+  blocks.height = p.m;
+  if (has_consumer && p.m * blocks.width > result_block) {
+    blocks.height = result_block / blocks.width / row_granule * row_granule;
+  }
+  if (blocks.packs_a) blocks.height = std::min(blocks.height, 2 * row_granule);
+  return blocks;
+}
+
+template <class T>
+void multiply_by_tiles(const Multiplication<T>& product, Consumer<T>* consumer) {
+  const Blocking blocks = blocking_for(product, consumer != nullptr);
+  const bool sums_in_pieces = blocks.depth < product.k;
+  Panels<T> panels(blocks.packs_b ? blocks.depth : 0, blocks.width);
+  const Scratch<T> packed_a(blocks.packs_a ? blocks.height * blocks.depth : 0);
+  const int64_t kept_rows = sums_in_pieces ? product.m : blocks.height;
+  const Scratch<T> results(consumer != nullptr ? kept_rows * blocks.width : 0);
+
+  for_each_piece(product.n, blocks.width, [&](Range columns) {
+    for_each_piece(product.k, blocks.depth, [&](Range terms) {
+      const Matrix<const T> b = product.b.from(terms.begin, columns.begin);
+      if (blocks.packs_b) panels.pack(b, terms.size(), columns.size());
+      for_each_piece(product.m, blocks.height, [&](Range rows) {
+        Multiplication<T> block = product.part(rows, columns);
+        block.k = terms.size();
+        block.a = block.a.from(0, terms.begin);
+        if (blocks.packs_a) {
+          const Matrix<T> packed{packed_a.data(), block.k, 1};
+          copy(block.a, packed, block.m, block.k);
+          block.a = as_const(packed);
+        }
+        if (consumer != nullptr) {
+          block.c = Matrix<T>{results.data(), block.n, 1}.from(sums_in_pieces ? rows.begin : 0, 0);
+        }
+        if (terms.begin != 0) block.addend = as_const(block.c);
+        if (blocks.packs_b) {
+          panels.multiply(block);
+        } else {
+          multiply_tiles(block, b.data, b.row_stride, kernels<T>().panel_width);
+        }
+        if (consumer != nullptr && terms.end == product.k)
+          consumer->consume(rows, columns, block.c);
+      });
+    });
+  });
+}
+
+// For a few rows of a, when both they and b's columns lie in order in memory.
+template <class T>
+void multiply_by_dots(const Multiplication<T>& p, Consumer<T>* consumer) {
+  const KernelsOf<T>& table = kernels<T>();
+  constexpr int64_t longest_dot = 8 * deepest_block;
+  // Few enough of b's columns that they are still in the cache for a's next row.
+  const int64_t cached_columns =
+      p.m == 1 ? p.n : round_up(l1_share / int64_t{sizeof(T)} / p.k + 1, 4);
+  const int64_t width = std::min({p.n, cached_columns, widest_result_block});
+  const int64_t height = std::min(p.m, row_granule);
+  const Scratch<T> results((height + 1) * width);
+  const Matrix<T> sums{results.data(), width, 1};
+  T* const further_sums = sums.at(height, 0);
+  for_each_piece(p.m, height, [&](Range rows) {
+    for_each_piece(p.n, width, [&](Range columns) {
+      for (int64_t row = 0; row < rows.size(); ++row) {
+        for_each_piece(p.k, longest_dot, [&](Range terms) {
+          table.dot_rows(p.b.at(terms.begin, columns.begin), p.b.column_stride, columns.size(),
+                         terms.size(), p.a.at(rows.begin + row, terms.begin),
+                         terms.begin == 0 ? sums.at(row, 0) : further_sums);
+          if (terms.begin == 0) return;
+          for (int64_t i = 0; i < columns.size(); ++i) *sums.at(row, i) += further_sums[i];
+        });
+      }
+      deliver(p, consumer, rows, columns, sums);
+    });
+  });
+}
+
+// The better way to compute a product as it stands, and its cost in vector multiplications.
+template <class T>
+struct Method {
+  static constexpr int64_t cost_to_transpose_a_vector = 5;
+  static constexpr int64_t cost_to_sum_lanes = 8;
+
+  explicit Method(const Multiplication<T>& p) {
+    const int64_t lanes = kernels<T>().lanes;
+    cost = (p.m + (p.b.column_stride != 1 ? cost_to_transpose_a_vector : 0)) * p.k *
+           divide_up(p.n, lanes);
+    if (p.a.column_stride != 1 || p.b.row_stride != 1) return;
+    const int64_t by_dots = p.m * p.n * (divide_up(p.k, lanes) * 3 / 2 + cost_to_sum_lanes);
+    if (by_dots >= cost) return;
+    cost = by_dots;
+    run = multiply_by_dots<T>;
+  }
+
+  void (*run)(const Multiplication<T>&, Consumer<T>*) = multiply_by_tiles<T>;
+  int64_t cost;
+};
+
+// Turns blocks of (a b)^T into blocks of the product.
+template <class T>
+class Transposer final : public Consumer<T> {
+ public:
+  Transposer(const Multiplication<T>& product, Consumer<T>* consumer)
+      : product_(product), consumer_(consumer) {}
+
+  void consume(Range their_rows, Range their_columns, Matrix<T> values) override {
+    const Range rows = their_columns;
+    const Range columns = their_rows;
+    const bool is_final =
+        consumer_ == nullptr && product_.addend.data == nullptr && product_.scale == 1;
+    const Scratch<T> turned(is_final ? 0 : rows.size() * columns.size());
+    const Matrix<T> to = is_final ? product_.c.from(rows.begin, columns.begin)
+                                  : Matrix<T>{turned.data(), columns.size(), 1};
+    copy(as_const(values).transposed(), to, rows.size(), columns.size());
+    if (!is_final) deliver(product_, consumer_, rows, columns, to);
+  }
+
+ private:
+  const Multiplication<T>& product_;
+  Consumer<T>* consumer_;
+};
+
+}  // namespace
+
+template <class T>
+void Panels<T>::pack(Matrix<const T> b, int64_t k, int64_t n) {
+  if (b.column_stride == 1) {
+    return kernels<T>().pack_panels(b.data, b.row_stride, k, n, memory_.data());
+  }
+  const int64_t width = kernels<T>().panel_width;
+  for_each_piece(n, width, [&](Range columns) {
+    const Matrix<T> panel{memory_.data() + columns.begin * k, width, 1};
+    copy(b.from(0, columns.begin), panel, k, columns.size());
+  });
+}
+
+template <class T>
+void Panels<T>::multiply(const Multiplication<T>& product) const {
+  const int64_t width = kernels<T>().panel_width;
+  multiply_tiles(product, memory_.data(), width, product.k * width);
+}
+
+// The tile kernel reads a as it lies, but needs b's rows in order. When b is a large transposed
+// weight, it is cheaper to compute b^T a^T, and to transpose the small a and the small result.
+template <class T>
+void multiply_here(const Multiplication<T>& product, Consumer<T>* consumer) {
+  Multiplication<T> direct = product;
+  // Any stride will do for an axis of size 1.
+  if (direct.m == 1) direct.a.row_stride = 1;
+  if (direct.n == 1) direct.b.column_stride = 1;
+  const Multiplication<T> mirrored{.m = direct.n,
+                                   .n = direct.m,
+                                   .k = direct.k,
+                                   .a = direct.b.transposed(),
+                                   .b = direct.a.transposed()};
+  const Method<T> as_it_is(direct);
+  const Method<T> in_mirror(mirrored);
+  const int64_t cost_to_turn_result = (Method<T>::cost_to_transpose_a_vector + 1) * direct.n *
+                                      divide_up(direct.m, kernels<T>().lanes);
+  if (as_it_is.cost <= in_mirror.cost + cost_to_turn_result) return as_it_is.run(direct, consumer);
+  Transposer<T> transposer(direct, consumer);
+  in_mirror.run(mirrored, &transposer);
+}
+
+template class Panels<float>;
+template class Panels<double>;
+template void multiply_here(const Multiplication<float>&, Consumer<float>*);
+template void multiply_here(const Multiplication<double>&, Consumer<double>*);
+
+}  // namespace tapewind::detail::cpu_backend

@@ -1,0 +1,58 @@
+// The backend's one way to use several threads.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace tapewind::detail::cpu_backend {
+
+using std::int64_t;
+
+struct Range {
+  int64_t size() const { return end - begin; }
+  int64_t begin;
+  int64_t end;
+};
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t multiple) {
+  return divide_up(a, multiple) * multiple;
+}
+
+// Work is counted in cheap operations on one element, like an addition; a thread is given no less
+// than this, a few microseconds' worth.
+inline constexpr int64_t least_work_per_thread = 40'000;
+
+// The user's limit, or 1 within a parallel_for.
+int available_threads();
+
+// Into how many pieces parallel_for cuts `count` items that take `work` in all.
+inline int piece_count(int64_t count, int64_t work) {
+  if (work < 2 * least_work_per_thread) return 1;
+  return static_cast<int>(
+      std::min({count, work / least_work_per_thread, int64_t{available_threads()}}));
+}
+
+// Calls run(body, piece) for each piece. Piece i goes to thread i every time, and so finds what it
+// left in that thread's cache. An exception is thrown again on the calling thread.
+void run_pieces(int pieces, void (*run)(const void* body, int piece), const void* body);
+
+// Calls body(range) for even pieces of [0, count) that begin at multiples of `granule`. They depend
+// only on the arguments and the thread limit.
+template <class Body>
+void parallel_for(int64_t count, int64_t granule, int64_t work, const Body& body) {
+  if (work < 2 * least_work_per_thread) return body(Range{0, count});
+  const int64_t granules = divide_up(count, granule);
+  const int pieces = piece_count(granules, work);
+  if (pieces == 1) return body(Range{0, count});
+  const auto run_piece = [&](int piece) {
+    const auto edge = [&](int64_t i) { return std::min(count, granules * i / pieces * granule); };
+    body(Range{edge(piece), edge(piece + 1)});
+  };
+  using RunPiece = decltype(run_piece);
+  run_pieces(
+      pieces, [](const void* run, int piece) { (*static_cast<RunPiece*>(run))(piece); },
+      &run_piece);
+}
+
+}  // namespace tapewind::detail::cpu_backend
