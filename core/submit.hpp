@@ -45,10 +45,14 @@ inline constinit thread_local Sink* current_sink = nullptr;
 // Outputs are new values, or what `successor_of` gave. Work with only empty outputs is skipped.
 void submit(const Action& action, Inputs inputs, Outputs outputs);
 
-inline void submit(const Action& action, std::initializer_list<Input> inputs,
-                   const ValueRef& output) {
+inline void submit(const Action& action, Inputs inputs, const ValueRef& output) {
   const Value* const outputs = output.get();
   submit(action, inputs, {&outputs, 1});
+}
+
+inline void submit(const Action& action, std::initializer_list<Input> inputs,
+                   const ValueRef& output) {
+  submit(action, Inputs(inputs), output);
 }
 
 // Where to write the value that replaces `old`: over it, if nobody else can see it. A sink gets a

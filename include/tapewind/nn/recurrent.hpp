@@ -60,8 +60,6 @@ class RecurrentModule : public nn::Module {
 
  private:
   CellKind kind_;
-  int64_t input_;
-  int64_t hidden_;
   nn::RnnOptions options_;
   std::vector<nn::RnnWeights> weights_;  // By layer, then direction.
 };
