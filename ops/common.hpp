@@ -1,0 +1,48 @@
+// What every family of ops is written with.
+#pragma once
+
+#include "core/fail.hpp"
+#include "core/record.hpp"
+#include "core/submit.hpp"
+#include "core/term.hpp"
+
+namespace tapewind::detail {
+
+// A new value, filled by one instruction.
+inline ValueRef compute(const Action& action, std::initializer_list<Input> inputs,
+                        const Shape& shape, DType dtype, Device device) {
+  ValueRef result = new_value(shape, dtype, device);
+  submit(action, inputs, result);
+  return result;
+}
+
+// The same, shaped and typed like `model`.
+inline ValueRef compute(const Action& action, std::initializer_list<Input> inputs,
+                        const Value& model) {
+  return compute(action, inputs, model.shape(), model.dtype, model.device);
+}
+
+inline Action map(const Formula& body, DType dtype) { return {Map{}, compute_type(dtype), &body}; }
+
+ValueRef filled(const Shape& shape, Number number, DType dtype, Device device);
+// These three return the same value if there is nothing to change.
+ValueRef contiguous(const Value& value);
+ValueRef converted(const Value& value, DType dtype);
+ValueRef transferred(const Value& value, Device device);
+ValueRef uploaded(const void* host, const Shape& shape, DType dtype, Device device);
+
+inline ValueRef share(const Value& value) { return ValueRef::share(&value); }
+
+inline TensorOptions options_of(const Tensor& model) { return {model.dtype(), model.device()}; }
+
+// The type that holds both.
+constexpr DType promote(DType a, DType b) { return a < b ? b : a; }
+
+void require_floating(const char* op, const char* name, const Value& value);
+void require_same_device(const char* op, const char* name, const Value& value,
+                         const char* other_name, const Value& other);
+// The same type as well.
+void require_alike(const char* op, const char* name, const Value& value, const char* other_name,
+                   const Value& other);
+
+}  // namespace tapewind::detail

@@ -1,0 +1,133 @@
+#include <atomic>
+#include <limits>
+#include <numeric>
+
+#include "core/philox.hpp"
+#include "ops/factories.hpp"
+#include "tapewind/factories.hpp"
+#include "tapewind/no_grad.hpp"
+#include "tapewind/ops/elementwise.hpp"
+#include "tapewind/ops/reduction.hpp"
+#include "tapewind/ops/shaping.hpp"
+
+namespace tapewind {
+
+using namespace detail;
+
+namespace {
+
+// Each random op takes a stream of its own, so what it draws does not depend on earlier sizes.
+constinit std::atomic<std::uint64_t> seed = 0;
+constinit std::atomic<std::uint64_t> next_stream = 0;
+
+Tensor draw_reals(const char* op, Random::Kind kind, const Shape& shape, TensorOptions options) {
+  const ValueRef result = new_value(shape, options.dtype.value_or(DType::float32), options.device);
+  if (!is_floating(result->dtype))
+    fail("{}: {} is not floating point; see randint", op, result->dtype);
+  submit({Random{kind}, result->dtype}, {seed.load(), next_stream++}, result);
+  return make_leaf(result, options);
+}
+
+Tensor counting(int64_t count, Device device) {
+  std::vector<int64_t> numbers(static_cast<std::size_t>(count));
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return tensor(numbers, {count}, {.device = device});
+}
+
+// Each class waits an exponential time whose rate is its weight. The first to arrive is a fair
+// draw, and the order of arrival a draw without replacement. Returns speeds, so the greatest wins.
+Tensor race(const Tensor& weights, const Shape& shape) {
+  const Tensor waits = -log(1 - rand(shape, options_of(weights)));
+  return where(weights > 0, weights / waits, -1);
+}
+
+void check_weights(const Tensor& weights, int64_t count, bool replacement) {
+  require_floating("multinomial", "weights", value_of("multinomial", weights));
+  if (weights.ndim() < 1 || weights.ndim() > 2 || weights.size(-1) == 0) {
+    fail("multinomial: weights is {}, but must be [classes] or [rows, classes]", weights.shape());
+  }
+  if (count < 1) fail("multinomial: count is {}, but must be at least 1", count);
+  const Tensor usable = (weights >= 0) * (weights < std::numeric_limits<double>::infinity());
+  const int64_t needed = replacement ? 1 : count;
+  const std::vector<int64_t> counts =
+      stack({sum(usable), sum(sum(weights > 0, -1) < needed)}).to_vector<int64_t>();
+  if (counts[0] != weights.numel()) fail("multinomial: a weight is negative, infinite or NaN");
+  if (counts[1] != 0) fail("multinomial: a row has fewer than {} weights above zero", needed);
+}
+
+}  // namespace
+
+void manual_seed(std::uint64_t new_seed) {
+  seed = new_seed;
+  next_stream = 0;
+}
+
+Tensor rand(const Shape& shape, TensorOptions options) {
+  return draw_reals("rand", Random::Kind::uniform, shape, options);
+}
+
+Tensor randn(const Shape& shape, TensorOptions options) {
+  return draw_reals("randn", Random::Kind::normal, shape, options);
+}
+
+Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions options) {
+  if (low >= high) fail("randint: low is {}, but must be below high, which is {}", low, high);
+  const DType dtype = options.dtype.value_or(DType::int64);
+  require_representable("randint", low, dtype);
+  require_representable("randint", high - 1, dtype);
+  const ValueRef drawn =
+      compute({Random{Random::Kind::integer}, DType::int64},
+              {seed.load(), next_stream++, low, high}, shape, DType::int64, options.device);
+  return make_leaf(converted(*drawn, dtype), options);
+}
+
+Tensor randperm(int64_t count, TensorOptions options) {
+  if (count < 0) fail("randperm: count is {}, but must not be negative", count);
+  if (count > 0) require_representable("randperm", count - 1, options.dtype.value_or(DType::int64));
+  const ValueRef order = new_value({count}, DType::int64, cpu());
+  order->buffer->allocate();
+  auto* positions = reinterpret_cast<int64_t*>(order->data());
+  const std::uint64_t stream = next_stream++;
+  for (int64_t next = 0; next < count; ++next) {
+    std::array<int64_t, 2> places{};
+    philox::integers<int64_t>(philox::block(seed, stream, next), 0, next + 1, places.data());
+    positions[next] = next;
+    std::swap(positions[next], positions[places[0]]);
+  }
+  return tensor(std::span(positions, static_cast<std::size_t>(count)), {count}, options);
+}
+
+Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
+  const NoGrad no_grad;
+  check_weights(weights, count, replacement);
+  if (replacement) {
+    Shape shape = weights.shape();
+    shape.insert(shape.size() - 1, count);
+    return argmax(race(unsqueeze(weights, -2), shape), -1);
+  }
+  Tensor speeds = race(weights, weights.shape());
+  std::vector<Tensor> winners{argmax(speeds, -1)};
+  while (std::ssize(winners) < count) {
+    const Tensor taken =
+        eq(counting(weights.size(-1), weights.device()), unsqueeze(winners.back(), -1));
+    speeds = where(taken, -1, speeds);
+    winners.push_back(argmax(speeds, -1));
+  }
+  return stack(winners, -1);
+}
+
+Tensor dropout(const Tensor& x, double p, bool training) {
+  const Value& value = value_of("dropout", x);
+  if (!(p >= 0 && p <= 1)) fail("dropout: p is {}, but must be from 0 to 1", p);
+  if (!training || p == 0) return x.to(value.dtype);
+  require_floating("dropout", "x", value);
+  // Draws are float32 whatever x is, so that a seed drops the same elements in every type.
+  const Tensor draws = rand(value.shape(), {.device = value.device});
+  const Formula& mask =
+      formula([](Term draw, Term share, Term scale) { return where(draw >= share, scale, 0); });
+  return x *
+         make_tensor(compute(map(mask, value.dtype),
+                             {value_of("dropout", draws), p, p < 1 ? 1 / (1 - p) : 0.0}, value));
+}
+
+}  // namespace tapewind

@@ -1,0 +1,114 @@
+// Elementwise functions of one tensor.
+#include <numbers>
+
+#include "ops/pointwise.hpp"
+#include "tapewind/ops/elementwise.hpp"
+
+namespace tapewind {
+
+using namespace detail;
+
+namespace {
+
+constexpr double inv_sqrt2 = std::numbers::sqrt2 / 2;
+constexpr double inv_sqrtpi = std::numbers::inv_sqrtpi;
+
+}  // namespace
+
+Tensor operator-(const Tensor& x) {
+  static const Pointwise op(
+      "negate", Typing::numeric, [](Term a) { return -a; },
+      [](const auto& at) { return -at.grad; });
+  return op(x);
+}
+
+Tensor abs(const Tensor& x) {
+  static const Pointwise op(
+      "abs", Typing::numeric, [](Term a) { return abs(a); },
+      [](const auto& at) { return at.grad * sign(at.x); });
+  return op(x);
+}
+
+// The gradient is 0 even where the one from above is not finite.
+Tensor sign(const Tensor& x) {
+  static const Pointwise op(
+      "sign", Typing::any, [](Term a) { return sign(a); },
+      [](const auto& at) { return 0 * sign(at.grad); });
+  return op(x);
+}
+
+Tensor relu(const Tensor& x) {
+  static const Pointwise op(
+      "relu", Typing::numeric, [](Term a) { return relu(a); },
+      [](const auto& at) { return where(at.result <= 0, 0, at.grad); });
+  return op(x);
+}
+
+Tensor exp(const Tensor& x) {
+  static const Pointwise op(
+      "exp", Typing::floating, [](Term a) { return exp(a); },
+      [](const auto& at) { return at.grad * at.result; });
+  return op(x);
+}
+
+Tensor log(const Tensor& x) {
+  static const Pointwise op(
+      "log", Typing::floating, [](Term a) { return log(a); },
+      [](const auto& at) { return at.grad / at.x; });
+  return op(x);
+}
+
+Tensor sqrt(const Tensor& x) {
+  static const Pointwise op(
+      "sqrt", Typing::floating, [](Term a) { return sqrt(a); },
+      [](const auto& at) { return at.grad / (2 * at.result); });
+  return op(x);
+}
+
+Tensor sin(const Tensor& x) {
+  static const Pointwise op(
+      "sin", Typing::floating, [](Term a) { return sin(a); },
+      [](const auto& at) { return at.grad * cos(at.x); });
+  return op(x);
+}
+
+Tensor cos(const Tensor& x) {
+  static const Pointwise op(
+      "cos", Typing::floating, [](Term a) { return cos(a); },
+      [](const auto& at) { return -at.grad * sin(at.x); });
+  return op(x);
+}
+
+Tensor tanh(const Tensor& x) {
+  static const Pointwise op(
+      "tanh", Typing::floating, [](Term a) { return tanh(a); },
+      [](const auto& at) { return at.grad * (1 - at.result * at.result); });
+  return op(x);
+}
+
+Tensor sigmoid(const Tensor& x) {
+  static const Pointwise op(
+      "sigmoid", Typing::floating, [](Term a) { return sigmoid(a); },
+      [](const auto& at) { return at.grad * (1 - at.result) * at.result; });
+  return op(x);
+}
+
+Tensor erf(const Tensor& x) {
+  static const Pointwise op(
+      "erf", Typing::floating, [](Term a) { return erf(a); },
+      [](const auto& at) { return at.grad * (2 * inv_sqrtpi) * exp(-(at.x * at.x)); });
+  return op(x);
+}
+
+Tensor gelu(const Tensor& x) {
+  static const Pointwise op(
+      "gelu", Typing::floating, [](Term a) { return 0.5 * a * (1 + erf(a * inv_sqrt2)); },
+      [](const auto& at) {
+        const auto share = 0.5 * (1 + erf(at.x * inv_sqrt2));
+        const auto density = inv_sqrtpi * inv_sqrt2 * exp(-0.5 * at.x * at.x);
+        return at.grad * (share + at.x * density);
+      });
+  return op(x);
+}
+
+}  // namespace tapewind
