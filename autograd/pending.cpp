@@ -1,0 +1,45 @@
+#include "autograd/pending.hpp"
+
+#include <algorithm>
+
+#include "ops/joining.hpp"
+#include "ops/update.hpp"
+
+namespace tapewind::detail {
+
+void PendingGradient::add(Tensor gradient) {
+  whole_ = accumulated(std::move(whole_), std::move(gradient));
+}
+
+void PendingGradient::add_parts(const Shape& shape) {
+  if (Tensor joined = parts_side_by_side(shape); joined.defined()) {
+    add(std::move(joined));
+  } else {
+    for (const Part& part : parts_) {
+      whole_ = add_to_window(std::move(whole_), shape, part.gradient, part.window);
+    }
+  }
+  parts_ = {};
+}
+
+// The parts joined by one instruction, if they cover an axis exactly once; else undefined.
+Tensor PendingGradient::parts_side_by_side(const Shape& shape) const {
+  PooledVector<const Part*> in_order;
+  for (const Part& part : parts_) in_order.push_back(&part);
+  std::sort(in_order.begin(), in_order.end(),
+            [](const Part* a, const Part* b) { return a->window.start < b->window.start; });
+
+  const std::size_t axis = parts_.front().window.axis;
+  PooledVector<Tensor> gradients;
+  int64_t covered = 0;
+  for (const Part* part : in_order) {
+    const Window& window = part->window;
+    if (window.axis != axis || window.start != covered || window.step != 1) return {};
+    covered += part->gradient.size(static_cast<int64_t>(axis));
+    gradients.push_back(part->gradient);
+  }
+  if (covered != shape[axis]) return {};
+  return concatenate("backward", gradients, static_cast<int64_t>(axis));
+}
+
+}  // namespace tapewind::detail

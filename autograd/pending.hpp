@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/record.hpp"
+
+namespace tapewind::detail {
+
+// The gradients that have reached one result so far.
+class PendingGradient {
+ public:
+  void add(Tensor gradient);
+  // Parts wait until the total is asked for, so that a loop over x[t] builds x's gradient once.
+  void add(Tensor part, Window window) { parts_.push_back({std::move(part), window}); }
+
+  // The total, which is undefined if nothing has arrived. It stays here too.
+  Tensor& total(const Shape& shape) {
+    if (!parts_.empty()) add_parts(shape);
+    return whole_;
+  }
+
+ private:
+  struct Part {
+    Tensor gradient;
+    Window window;
+  };
+
+  void add_parts(const Shape& shape);
+  Tensor parts_side_by_side(const Shape& shape) const;
+
+  Tensor whole_;
+  PooledVector<Part> parts_;
+};
+
+}  // namespace tapewind::detail

@@ -1,0 +1,32 @@
+// The reverse walk over the tape. It keeps all its state to itself, so rules may start walks of
+// their own and threads may walk tapes that share leaves.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/record.hpp"
+
+namespace tapewind::detail {
+
+// Where a walk starts: a tensor on the tape, and the gradient that flows into it.
+struct Root {
+  Tensor output;
+  Tensor upstream;
+};
+
+// Adds to the gradient of every leaf that the roots depend on.
+void walk_to_leaves(std::span<const Root> roots, BackwardOptions options);
+
+// What to do, before anything is freed, about a target that the roots do not depend on.
+enum class Unreached { allow, refuse };
+
+// The gradient of each target, undefined for those that nothing flows into.
+std::vector<Tensor> walk_to(std::span<const Tensor> targets, std::span<const Root> roots,
+                            BackwardOptions options, Unreached unreached = Unreached::allow);
+
+// The same value under an entry of its own. Its gradient comes only from what is computed from the
+// alias, even if other targets are `x` itself or depend on it.
+Tensor alias(const Tensor& x);
+
+}  // namespace tapewind::detail
