@@ -21,3 +21,12 @@ target_link_libraries(tapewind PRIVATE fmt::fmt)
 
 add_subdirectory(core)
 add_subdirectory(backends)
+add_subdirectory(fusion)
+add_subdirectory(ops)
+add_subdirectory(autograd)
+add_subdirectory(nn)
+
+if(TAPEWIND_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

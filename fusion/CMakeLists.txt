@@ -1,0 +1,1 @@
+tapewind_add_layer(fusion fused.cpp)

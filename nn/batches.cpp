@@ -1,0 +1,163 @@
+#include "tapewind/batches.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/common.hpp"
+#include "tapewind/factories.hpp"
+#include "tapewind/ops/indexing.hpp"
+#include "tapewind/ops/shaping.hpp"
+
+namespace tapewind {
+namespace detail {
+namespace {
+
+// Rows are gathered or uploaded a chunk of several batches at a time, which spares most steps the
+// cost of doing so. A chunk for the CPU should still be in its cache when it is used.
+constexpr int64_t cpu_chunk_bytes = int64_t{64} << 10;
+constexpr int64_t gpu_chunk_bytes = int64_t{4} << 20;
+
+int64_t row_bytes(const Tensor& data) {
+  return split_at(data.shape(), 0).inner * static_cast<int64_t>(size_of(data.dtype()));
+}
+
+// The rows of one tensor, in the order of a pass, on the device where they are wanted.
+class RowSource {
+ public:
+  // `order` is on the data's device, or undefined for the rows as they lie.
+  RowSource(const Tensor& data, Tensor order, Device device, int64_t chunk_rows)
+      : data_(data), order_(std::move(order)), device_(device), chunk_rows_(chunk_rows) {
+    if (data.device() == cpu() && !data.requires_grad() && data.numel() > 0) {
+      queue_ = backend_for(device).make_upload_queue();
+    }
+    if (!queue_) return;
+    host_rows_ = contiguous(value_of("Batches", data));
+    require_submitted(*host_rows_);
+    if (order_.defined()) host_order_ = order_.to_vector<int64_t>();
+    start_upload(0);
+  }
+
+  // Chunks must be asked for in turn.
+  Tensor chunk(int64_t first) {
+    const int64_t stop = chunk_end(first);
+    if (!queue_) {
+      return (order_.defined() ? index_select(data_, 0, slice(order_, 0, first, stop))
+                               : slice(data_, 0, first, stop))
+          .to(device_);
+    }
+    Shape shape = data_.shape();
+    shape[0] = stop - first;
+    ValueRef rows = new_value(shape, data_.dtype(), device_);
+    rows->buffer->allocate();
+    queue_->receive(rows->data());
+    if (stop < data_.size(0)) start_upload(stop);
+    return make_tensor(std::move(rows));
+  }
+
+ private:
+  int64_t chunk_end(int64_t first) const { return std::min(first + chunk_rows_, data_.size(0)); }
+
+  void start_upload(int64_t first) {
+    const auto bytes = static_cast<std::size_t>(row_bytes(data_));
+    const auto count = static_cast<std::size_t>(chunk_end(first) - first);
+    std::byte* pinned = queue_->prepare(count * bytes).data();
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t position = static_cast<std::size_t>(first) + i;
+      const auto row =
+          host_order_.empty() ? position : static_cast<std::size_t>(host_order_[position]);
+      std::memcpy(pinned + i * bytes, host_rows_->data() + row * bytes, bytes);
+    }
+    queue_->send();
+  }
+
+  Tensor data_;
+  Tensor order_;
+  Device device_;
+  int64_t chunk_rows_;
+  std::unique_ptr<UploadQueue> queue_;
+  ValueRef host_rows_;
+  std::vector<int64_t> host_order_;
+};
+
+}  // namespace
+
+// One pass over a data set.
+class Epoch {
+ public:
+  Epoch(const Batch& data, const BatchOptions& options)
+      : rows_(data.inputs.size(0)),
+        batch_rows_(std::min(options.size, std::max<int64_t>(rows_, 1))),
+        chunk_rows_(chunk_rows_for(data, options)),
+        order_(options.shuffle ? randperm(rows_) : Tensor()),
+        inputs_(source_for(data.inputs, options)),
+        targets_(source_for(data.targets, options)) {}
+
+  // Undefined tensors at the end.
+  Batch next() {
+    if (served_ >= rows_) return {};
+    const int64_t first = served_ % chunk_rows_;
+    if (first == 0) chunk_ = {inputs_.chunk(served_), targets_.chunk(served_)};
+    served_ += batch_rows_;
+    return {slice(chunk_.inputs, 0, first, first + batch_rows_),
+            slice(chunk_.targets, 0, first, first + batch_rows_)};
+  }
+
+ private:
+  int64_t chunk_rows_for(const Batch& data, const BatchOptions& options) const {
+    const bool for_cpu = options.device.value_or(data.inputs.device()) == cpu();
+    const int64_t batch_bytes = batch_rows_ * (row_bytes(data.inputs) + row_bytes(data.targets));
+    const int64_t fitting = (for_cpu ? cpu_chunk_bytes : gpu_chunk_bytes) / (batch_bytes + 1);
+    return batch_rows_ * std::max<int64_t>(fitting, 1);
+  }
+
+  RowSource source_for(const Tensor& data, const BatchOptions& options) const {
+    return {data, order_.defined() ? order_.to(data.device()) : Tensor(),
+            options.device.value_or(data.device()), chunk_rows_};
+  }
+
+  int64_t rows_;
+  int64_t batch_rows_;
+  int64_t chunk_rows_;
+  Tensor order_;
+  RowSource inputs_;
+  RowSource targets_;
+  Batch chunk_;
+  int64_t served_ = 0;
+};
+
+}  // namespace detail
+
+using namespace detail;
+
+Batches::Batches(const Tensor& inputs, const Tensor& targets, BatchOptions options)
+    : options_(options) {
+  const Shape& input_shape = value_of("Batches", inputs).shape();
+  const Shape& target_shape = value_of("Batches", targets).shape();
+  if (input_shape.empty() || target_shape.empty() || input_shape[0] != target_shape[0]) {
+    fail("Batches: inputs is {} but targets is {}; their first axes must be equally long",
+         input_shape, target_shape);
+  }
+  if (options.size < 1) fail("Batches: size is {}, but must be at least 1", options.size);
+  if (options.device) backend_for(*options.device);
+  data_ = {unshared(inputs), unshared(targets)};
+}
+
+int64_t Batches::size() const {
+  const int64_t rows = data_.inputs.size(0);
+  return rows == 0 ? 0 : (rows - 1) / options_.size + 1;
+}
+
+Batches::Iterator Batches::begin() const {
+  Iterator first;
+  first.epoch_ = std::make_shared<Epoch>(data_, options_);
+  ++first;
+  return first;
+}
+
+Batches::Iterator& Batches::Iterator::operator++() {
+  if (!epoch_) fail("Batches: this iterator did not come from begin()");
+  batch_ = epoch_->next();
+  return *this;
+}
+
+}  // namespace tapewind

@@ -1,0 +1,59 @@
+#include "tapewind/nn/layers.hpp"
+
+#include "core/fail.hpp"
+#include "nn/parameter.hpp"
+#include "tapewind/nn/sequential.hpp"
+#include "tapewind/ops/elementwise.hpp"
+#include "tapewind/ops/indexing.hpp"
+#include "tapewind/ops/linalg.hpp"
+
+namespace tapewind::nn {
+
+using detail::fail;
+using detail::uniform_parameter;
+
+Linear::Linear(int64_t in, int64_t out, bool bias)
+    : weight(uniform_parameter({out, in}, in)),
+      bias(bias ? uniform_parameter({out}, in) : Tensor()) {}
+
+Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
+
+void Linear::visit(Visitor& visitor) {
+  visitor("weight", weight);
+  if (bias.defined()) visitor("bias", bias);
+}
+
+Embedding::Embedding(int64_t count, int64_t width)
+    : weight(randn({count, width}, {.requires_grad = true})) {}
+
+Tensor Embedding::operator()(const Tensor& indices) const { return embedding(indices, weight); }
+
+void Embedding::visit(Visitor& visitor) { visitor("weight", weight); }
+
+Tensor ReLU::operator()(const Tensor& x) const { return relu(x); }
+
+Tensor Softmax::operator()(const Tensor& x) const { return softmax(x, axis, algorithm); }
+
+Dropout::Dropout(double p) : p(p) {
+  if (!(p >= 0 && p <= 1)) fail("Dropout: p is {}, but must be from 0 to 1", p);
+}
+
+Tensor Dropout::operator()(const Tensor& x) const { return dropout(x, p, training()); }
+
+Tensor Sequential::operator()(const Tensor& x) const {
+  if (stages_.empty()) return x.to(x.dtype());
+  Tensor result = x;
+  for (const Stage& stage : stages_) result = stage.apply(*stage.layer, result);
+  return result;
+}
+
+void Sequential::visit(Visitor& visitor) {
+  for (std::size_t i = 0; i < stages_.size(); ++i) visitor(std::to_string(i), *stages_[i].layer);
+}
+
+void Sequential::refuse(std::size_t index) const {
+  if (index >= size()) fail("Sequential: there is no layer {} among {}", index, size());
+  fail("Sequential: layer {} is not of the type asked for", index);
+}
+
+}  // namespace tapewind::nn

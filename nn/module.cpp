@@ -1,0 +1,128 @@
+#include "tapewind/nn/module.hpp"
+
+#include "nn/state.hpp"
+#include "ops/common.hpp"
+#include "tapewind/no_grad.hpp"
+
+namespace tapewind::nn {
+
+using namespace detail;
+
+namespace {
+
+struct Part {
+  std::string name;
+  Tensor tensor;
+  bool is_parameter;
+};
+
+// Everything in a module and its children, under its full name.
+class Inventory final : public Visitor {
+ public:
+  // `visit` only lists the parts, and is not const so that one function serves every purpose.
+  explicit Inventory(const Module& root) { const_cast<Module&>(root).visit(*this); }
+
+  void operator()(std::string_view name, Tensor& parameter) override { add(name, parameter, true); }
+  void buffer(std::string_view name, Tensor& untrained) override { add(name, untrained, false); }
+  void operator()(std::string_view name, Module& child) override {
+    const std::size_t length = prefix_.size();
+    prefix_.append(name).append(".");
+    children.push_back(&child);
+    child.visit(*this);
+    prefix_.resize(length);
+  }
+
+  std::vector<Part> parts;
+  std::vector<Module*> children;
+
+ private:
+  void add(std::string_view name, const Tensor& tensor, bool is_parameter) {
+    if (tensor.defined()) parts.push_back({prefix_ + std::string(name), tensor, is_parameter});
+  }
+
+  std::string prefix_;
+};
+
+// Gives every part a value of another type or device, and its gradient with it. All are converted
+// before any changes, so that running out of memory leaves the module as it was.
+template <class Convert>
+void convert_parts(const Module& module, Convert convert) {
+  const NoGrad no_grad;
+  std::vector<Part> parts = Inventory(module).parts;
+  std::vector<std::pair<Tensor, Tensor>> converted;
+  for (const auto& [name, tensor, is_parameter] : parts) {
+    if (!variable_of("to", tensor).is_leaf()) fail("to: {} is not a leaf; detach() it", name);
+    converted.emplace_back(convert(tensor),
+                           tensor.grad().defined() ? convert(tensor.grad()) : Tensor());
+  }
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    Variable& variable = variable_of("to", parts[i].tensor);
+    variable.value = value_or_null(converted[i].first);
+    if (variable.leaf) variable.leaf->results[0].spec = Spec::of(*variable.value);
+    parts[i].tensor.set_grad(converted[i].second);
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> Module::parameters() const {
+  std::vector<Tensor> found;
+  for (const Part& part : Inventory(*this).parts) {
+    if (part.is_parameter) found.push_back(part.tensor);
+  }
+  return distinct(found);
+}
+
+StateDict Module::state_dict() const {
+  StateDict state;
+  for (const Part& part : Inventory(*this).parts) {
+    if (!state.emplace(part.name, part.tensor.detach()).second) {
+      fail("state_dict: visit() lists two parts as \"{}\"", part.name);
+    }
+  }
+  return state;
+}
+
+void Module::load_state_dict(const StateDict& state) {
+  require_matching(state_dict(), state);
+  std::vector<Part> parts = Inventory(*this).parts;
+  std::vector<Tensor> loaded;
+  for (const auto& [name, tensor, is_parameter] : parts) {
+    if (!variable_of("load_state_dict", tensor).is_leaf()) {
+      fail("load_state_dict: {} is not a leaf; detach() it", name);
+    }
+    loaded.push_back(tensor.detach());
+    loaded.back().assign(state.at(name));
+  }
+  for (std::size_t i = 0; i < parts.size(); ++i) parts[i].tensor.assign(loaded[i]);
+}
+
+void Module::to(Device device) {
+  convert_parts(*this, [device](const Tensor& tensor) { return tensor.to(device); });
+}
+
+void Module::to(DType dtype) {
+  if (!is_floating(dtype)) fail("to: a module's type must be floating point, not {}", dtype);
+  convert_parts(*this, [dtype](const Tensor& tensor) {
+    return is_floating(tensor.dtype()) ? tensor.to(dtype) : tensor;
+  });
+}
+
+void Module::train(bool on) {
+  training_ = on;
+  for (Module* child : Inventory(*this).children) child->training_ = on;
+}
+
+void Module::zero_grad() {
+  // No inventory here: this runs on every step, and names would cost allocations.
+  struct Clear final : Visitor {
+    void operator()(std::string_view /*name*/, Tensor& parameter) override {
+      if (parameter.defined()) parameter.zero_grad();
+    }
+    void operator()(std::string_view /*name*/, Module& child) override { child.visit(*this); }
+    void buffer(std::string_view /*name*/, Tensor& /*untrained*/) override {}
+  } clear;
+  visit(clear);
+}
+
+}  // namespace tapewind::nn

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cmath>
+
+#include "tapewind/factories.hpp"
+#include "tapewind/nn/init.hpp"
+
+namespace tapewind::detail {
+
+// PyTorch's start for linear and recurrent layers: uniform within ±1 / sqrt(fan).
+inline Tensor uniform_parameter(const Shape& shape, int64_t fan) {
+  const double bound = fan > 0 ? 1 / std::sqrt(static_cast<double>(fan)) : 0;
+  Tensor parameter = zeros(shape, {.requires_grad = true});
+  nn::init::uniform(parameter, -bound, bound);
+  return parameter;
+}
+
+}  // namespace tapewind::detail
