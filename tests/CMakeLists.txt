@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+
+add_library(tapewind_testing STATIC support/testing.cpp)
+tapewind_set_warnings(tapewind_testing)
+target_include_directories(tapewind_testing PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(tapewind_testing PUBLIC tapewind::tapewind fmt::fmt GTest::gtest_main)
+# Test code takes far longer to optimise than to run.
+target_compile_options(tapewind_testing PUBLIC -O0)
+
+# Builds test_<name> from the sources and has CTest run it. With EVERY_ROUTE it is run again at each
+# lower CPU level, and on both CUDA routes.
+function(tapewind_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg EVERY_ROUTE "" "")
+  add_executable(test_${name} ${arg_UNPARSED_ARGUMENTS})
+  tapewind_set_warnings(test_${name})
+  target_link_libraries(test_${name} PRIVATE tapewind_testing)
+  add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1)
+  if(NOT arg_EVERY_ROUTE)
+    return()
+  endif()
+  foreach(level baseline avx2)
+    add_test(NAME ${name}.${level} COMMAND test_${name} --gtest_brief=1 --gtest_filter=-*cuda*)
+    set_tests_properties(${name}.${level} PROPERTIES ENVIRONMENT TAPEWIND_CPU_LEVEL=${level})
+  endforeach()
+  if(TAPEWIND_HAS_CUDA)
+    foreach(route vendor own)
+      add_test(NAME ${name}.${route} COMMAND test_${name} --gtest_brief=1 --gtest_filter=*cuda*)
+      set_tests_properties(${name}.${route} PROPERTIES ENVIRONMENT TAPEWIND_CUDA_ROUTE=${route})
+    endforeach()
+  endif()
+endfunction()
+
+add_subdirectory(core)
+add_subdirectory(ops)
+add_subdirectory(autograd)
+add_subdirectory(nn)

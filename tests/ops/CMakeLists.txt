@@ -1,0 +1,3 @@
+tapewind_add_test(op_table EVERY_ROUTE
+  generic_test.cpp table/array.cpp table/elementwise.cpp table/network.cpp table/reduction.cpp
+  table/shaping.cpp)

@@ -1,0 +1,170 @@
+// What every op must do, checked for each row of the op table.
+#include <random>
+
+#include "tests/ops/table/table.hpp"
+#include "tests/support/testing.hpp"
+
+namespace tapewind::test {
+namespace {
+
+constexpr std::array floating_types{DType::float32, DType::float64};
+
+// Its elements are exact in float32, so that every type starts from the same numbers.
+Array draw(const Arg& arg, std::mt19937& random) {
+  const bool whole = arg.kind == Arg::Kind::index || arg.kind == Arg::Kind::mask;
+  return Array::build(arg.shape, [&](const Index& /*index*/) {
+    const double element = arg.low + (arg.high - arg.low) * static_cast<double>(random()) * 0x1p-32;
+    return whole ? std::floor(element) : static_cast<float>(element);
+  });
+}
+
+enum class Storage { plain, strided };
+
+// The same elements with the axes reversed in memory, gaps between them, and an offset.
+Tensor scattered(const Tensor& x) {
+  Axes reversed;
+  for (int64_t axis = x.ndim(); axis-- > 0;) reversed.push_back(axis);
+  if (reversed.size() == max_rank) return x;
+  const Tensor turned = permute(x, reversed);
+  return permute(select(stack({ones_like(turned), turned}, -1), -1, 1), reversed);
+}
+
+// One sample, drawn.
+struct Case {
+  Case(const Sample& sample, unsigned seed) : sample(sample) {
+    std::mt19937 random(seed);
+    for (const Arg& arg : sample) arrays.push_back(draw(arg, random));
+  }
+
+  Tensors inputs(DType real, Device device, Storage storage = Storage::plain) const {
+    Tensors tensors;
+    for (std::size_t i = 0; i < sample.size(); ++i) {
+      const Arg::Kind kind = sample[i].kind;
+      DType dtype = kind == Arg::Kind::index ? DType::int64 : real;
+      if (kind == Arg::Kind::mask) dtype = DType::boolean;
+      Tensor input = tensor(arrays[i].data, arrays[i].shape, {dtype}).to(device);
+      if (storage == Storage::strided) input = scattered(input);
+      tensors.push_back(input.set_requires_grad(kind == Arg::Kind::real));
+    }
+    return tensors;
+  }
+
+  Sample sample;
+  Arrays arrays;
+};
+
+// The result, then each input's gradient under a fixed upstream.
+Tensors result_and_gradients(const Row& row, const Tensors& inputs) {
+  const Tensor result = row.call(inputs);
+  Tensors all{result.detach()};
+  if (!row.differentiable) return all;
+  const Case upstream({Arg{{result.numel()}, 0, 1, Arg::Kind::constant}}, 0);
+  result.backward(reshape(upstream.inputs(result.dtype(), result.device())[0], result.shape()));
+  for (const Tensor& input : inputs) all.push_back(input.grad());
+  return all;
+}
+
+void expect_all_match(const Tensors& actual, const Tensors& expected, DType dtype) {
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    EXPECT_TRUE(matches(actual[i], expected[i], rounding_of(dtype)))
+        << (i == 0 ? "the result" : "gradient " + std::to_string(i - 1));
+  }
+}
+
+const Rows& table() {
+  static const Rows rows = [] {
+    Rows all;
+    for (const Rows& family :
+         {elementwise_rows(), reduction_rows(), shaping_rows(), network_rows()}) {
+      all.insert(all.end(), family.begin(), family.end());
+    }
+    return all;
+  }();
+  return rows;
+}
+
+class Op : public Fixture, public ::testing::WithParamInterface<std::tuple<std::size_t, Place>> {
+ protected:
+  void SetUp() override { enter(std::get<Place>(GetParam())); }
+  static const Row& row() { return table()[std::get<std::size_t>(GetParam())]; }
+
+  enum class Sizes { small, all };
+  static void for_each_case(Sizes sizes, const std::function<void(const Case&)>& check) {
+    std::vector<Sample> samples = row().samples;
+    if (sizes == Sizes::all) samples.insert(samples.end(), row().large.begin(), row().large.end());
+    for (unsigned index = 0; index < samples.size(); ++index) {
+      SCOPED_TRACE("sample " + std::to_string(index));
+      check(Case(samples[index], index + 1));
+    }
+  }
+};
+
+TEST_P(Op, AgreesWithItsReference) {
+  for_each_case(Sizes::all, [&](const Case& drawn) {
+    const Array expected = row().reference(drawn.arrays);
+    for (const DType dtype : floating_types) {
+      for (const Storage storage : {Storage::plain, Storage::strided}) {
+        const Tensor result = row().call(drawn.inputs(dtype, device(), storage));
+        EXPECT_EQ(result.shape(), expected.shape);
+        EXPECT_EQ(result.device(), device());
+        EXPECT_EQ(result.dtype() == dtype, row().differentiable);
+        EXPECT_EQ(result.requires_grad(), row().differentiable);
+        EXPECT_TRUE(near(result, expected.data, rounding_of(dtype)));
+      }
+    }
+  });
+}
+
+TEST_P(Op, HasTheDerivativesOfFiniteDifferences) {
+  const GradcheckOptions strict{.atol = 1e-7, .rtol = 1e-6, .order = 2};
+  for_each_case(Sizes::small, [&](const Case& drawn) {
+    EXPECT_NO_THROW(gradcheck(row().call, drawn.inputs(DType::float64, device()), strict));
+  });
+}
+
+// On the GPU, this is CPU against GPU.
+TEST_P(Op, GivesWhatTheCpuGivesForContiguousInputs) {
+  for_each_case(Sizes::all, [&](const Case& drawn) {
+    for (const DType dtype : floating_types) {
+      const Tensors expected = result_and_gradients(row(), drawn.inputs(dtype, cpu()));
+      for (const Storage storage : {Storage::plain, Storage::strided}) {
+        expect_all_match(result_and_gradients(row(), drawn.inputs(dtype, device(), storage)),
+                         expected, dtype);
+      }
+    }
+  });
+}
+
+TEST_P(Op, IsTheSameInsideFused) {
+  for_each_case(Sizes::all, [&](const Case& drawn) {
+    // One by one, newly planned, and from the cache; each time with new values.
+    for (const unsigned seed : {11, 12, 13}) {
+      const Case fresh(drawn.sample, seed);
+      const Tensors inputs = fresh.inputs(DType::float32, device());
+      expect_all_match(fused([&] { return result_and_gradients(row(), inputs); }),
+                       result_and_gradients(row(), fresh.inputs(DType::float32, device())),
+                       DType::float32);
+    }
+  });
+}
+
+TEST_P(Op, RefusesBadInputs) {
+  for (const BadSample& bad : row().bad) {
+    const Tensors inputs = Case(bad.inputs, 1).inputs(DType::float32, device());
+    EXPECT_TRUE(refuses([&] { row().call(inputs).to_vector<double>(); }, bad.message));
+  }
+  Tensors inputs = Case(row().samples.front(), 1).inputs(DType::float32, device());
+  inputs.front() = Tensor();
+  EXPECT_TRUE(refuses([&] { row().call(inputs); }, "undefined"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, Op,
+                         ::testing::Combine(::testing::Range<std::size_t>(0, table().size()),
+                                            ::testing::ValuesIn(all_devices())),
+                         [](const auto& test) {
+                           return table()[std::get<0>(test.param)].name + "_" +
+                                  name_of(std::get<1>(test.param));
+                         });
+
+}  // namespace
+}  // namespace tapewind::test
