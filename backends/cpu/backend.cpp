@@ -5,7 +5,6 @@
 
 #include "backends/cpu/instructions.hpp"
 #include "backends/cpu/kernels.hpp"
-#include "core/fail.hpp"
 #include "core/pool.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -28,18 +27,16 @@ class CpuBackend final : public Backend {
   }
 
   void run(const Instruction& instruction) override {
-    std::visit(
-        [&](const auto& operation) {
-          if constexpr (requires { execute(operation, instruction); }) {
-            execute(operation, instruction);
-          } else {
-            fail("cpu: there is no kernel for recurrent layers");
-          }
-        },
-        instruction.operation);
+    std::visit([&](const auto& operation) { execute(operation, instruction); },
+               instruction.operation);
   }
   void wait() override {
     if (pending_fault) throw_fault(*std::exchange(pending_fault, std::nullopt));
+  }
+
+  std::optional<int64_t> reserve_size(const Recurrent& layer, DType /*compute*/,
+                                      const RecurrentSizes& sizes) override {
+    return cpu_backend::reserve_size(layer, sizes);
   }
 };
 

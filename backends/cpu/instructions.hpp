@@ -19,6 +19,10 @@ void execute(const Patch& patch, const Instruction& instruction);
 void execute(const Gather& gather, const Instruction& instruction);
 void execute(const ScatterAdd& scatter, const Instruction& instruction);
 void execute(const Random& random, const Instruction& instruction);
+void execute(const Recurrent& options, const Instruction& instruction);
+void execute(const RecurrentBackward& backward, const Instruction& instruction);
+
+int64_t reserve_size(const Recurrent& layer, const RecurrentSizes& sizes);
 
 // A Map whose outputs may have any strides.
 void map(const Formula& formula, DType compute, std::span<const Operand> inputs,
@@ -26,6 +30,10 @@ void map(const Formula& formula, DType compute, std::span<const Operand> inputs,
 
 // `from` is a number, or broadcasts to `to`, which may have any strides.
 void copy(const Operand& from, const Operand& to);
+
+// x is contiguous, and T is float or double.
+template <class T>
+void sum_middle_axis(const T* x, AxisSplit split, T* out);
 
 // The first fault that this thread has met and nobody has been told of.
 inline constinit thread_local std::optional<Fault> pending_fault;

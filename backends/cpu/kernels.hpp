@@ -23,6 +23,9 @@ struct Matrix {
     return {at(row, column), row_stride, column_stride};
   }
   Matrix transposed() const { return {data, column_stride, row_stride}; }
+  operator Matrix<const T>() const requires(!std::is_const_v<T>) {
+    return {data, row_stride, column_stride};
+  }
 
   T* data;
   int64_t row_stride;

@@ -30,11 +30,6 @@ void for_each_piece(int64_t total, int64_t size, Body body) {
 }
 
 template <class T>
-Matrix<const T> as_const(Matrix<T> matrix) {
-  return {matrix.data, matrix.row_stride, matrix.column_stride};
-}
-
-template <class T>
 void multiply_tiles(const Multiplication<T>& p, const T* b, int64_t row_stride,
                     int64_t panel_stride) {
   kernels<T>().multiply_tiles({p.m, p.n, p.k, p.a, b, row_stride, panel_stride, p.c.data,
@@ -111,12 +106,12 @@ void multiply_by_tiles(const Multiplication<T>& product, Consumer<T>* consumer) 
         if (blocks.packs_a) {
           const Matrix<T> packed{packed_a.data(), block.k, 1};
           copy(block.a, packed, block.m, block.k);
-          block.a = as_const(packed);
+          block.a = packed;
         }
         if (consumer != nullptr) {
           block.c = Matrix<T>{results.data(), block.n, 1}.from(sums_in_pieces ? rows.begin : 0, 0);
         }
-        if (terms.begin != 0) block.addend = as_const(block.c);
+        if (terms.begin != 0) block.addend = block.c;
         if (blocks.packs_b) {
           panels.multiply(block);
         } else {
@@ -194,7 +189,7 @@ class Transposer final : public Consumer<T> {
     const Scratch<T> turned(is_final ? 0 : rows.size() * columns.size());
     const Matrix<T> to = is_final ? product_.c.from(rows.begin, columns.begin)
                                   : Matrix<T>{turned.data(), columns.size(), 1};
-    copy(as_const(values).transposed(), to, rows.size(), columns.size());
+    copy<T>(values.transposed(), to, rows.size(), columns.size());
     if (!is_final) deliver(product_, consumer_, rows, columns, to);
   }
 
@@ -218,9 +213,35 @@ void Panels<T>::pack(Matrix<const T> b, int64_t k, int64_t n) {
 }
 
 template <class T>
-void Panels<T>::multiply(const Multiplication<T>& product) const {
+void Panels<T>::multiply(const Multiplication<T>& product, int64_t first_column) const {
   const int64_t width = kernels<T>().panel_width;
-  multiply_tiles(product, memory_.data(), width, product.k * width);
+  multiply_tiles(product, memory_.data() + first_column * product.k, width, product.k * width);
+}
+
+template <class T>
+RepeatedFactor<T>::RepeatedFactor(Matrix<const T> b, int64_t k, int64_t n, int64_t usual_rows,
+                                  int64_t uses)
+    : b_(b),
+      k_(k),
+      n_(n),
+      is_packed_(usual_rows >= 4 && uses >= 4),
+      panels_(is_packed_ ? k : 0, n) {
+  if (is_packed_) panels_.pack(b, k, n);
+}
+
+template <class T>
+void RepeatedFactor<T>::multiply(Matrix<const T> a, int64_t rows, Matrix<T> c,
+                                 Matrix<const T> addend) const {
+  const Multiplication<T> product{
+      .m = rows, .n = n_, .k = k_, .a = a, .b = b_, .c = c, .addend = addend};
+  if (!is_packed_) return cpu_backend::multiply(product);
+  const int64_t panel = kernels<T>().panel_width;
+  const int64_t width = round_up(l2_share / int64_t{sizeof(T)} / k_ + 1, panel);
+  parallel_for(n_, panel, product.work(), [&](Range part) {
+    for (int64_t first = part.begin; first < part.end; first += width) {
+      panels_.multiply(product.part({0, rows}, {first, std::min(part.end, first + width)}), first);
+    }
+  });
 }
 
 // The tile kernel reads a as it lies, but needs b's rows in order. When b is a large transposed
@@ -247,6 +268,8 @@ void multiply_here(const Multiplication<T>& product, Consumer<T>* consumer) {
 
 template class Panels<float>;
 template class Panels<double>;
+template class RepeatedFactor<float>;
+template class RepeatedFactor<double>;
 template void multiply_here(const Multiplication<float>&, Consumer<float>*);
 template void multiply_here(const Multiplication<double>&, Consumer<double>*);
 

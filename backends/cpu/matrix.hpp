@@ -70,7 +70,7 @@ void multiply(const Multiplication<T>& product) {
                 [&](Range rows, Range columns) { multiply_here(product.part(rows, columns)); });
 }
 
-// A right-hand factor laid out as the tile kernel reads it best, for one that is used many times.
+// A right-hand factor laid out as the tile kernel reads it best.
 template <class T>
 class Panels {
  public:
@@ -78,11 +78,28 @@ class Panels {
   Panels(int64_t k, int64_t n) : memory_(k * round_up(n, kernels<T>().panel_width)) {}
 
   void pack(Matrix<const T> b, int64_t k, int64_t n);
-  // As `multiply_here`, with what was packed for b.
-  void multiply(const Multiplication<T>& product) const;
+  // The product's b is taken from what was packed, starting at the first column of some panel.
+  void multiply(const Multiplication<T>& product, int64_t first_column = 0) const;
 
  private:
   Scratch<T> memory_;
+};
+
+// A [k, n] right-hand factor of many products. It is packed once, if they will repay that.
+template <class T>
+class RepeatedFactor {
+ public:
+  RepeatedFactor(Matrix<const T> b, int64_t k, int64_t n, int64_t usual_rows, int64_t uses);
+
+  // c = a b + addend, where a has `rows` rows.
+  void multiply(Matrix<const T> a, int64_t rows, Matrix<T> c, Matrix<const T> addend) const;
+
+ private:
+  Matrix<const T> b_;
+  int64_t k_;
+  int64_t n_;
+  bool is_packed_;
+  Panels<T> panels_;
 };
 
 }  // namespace tapewind::detail::cpu_backend

@@ -129,6 +129,13 @@ void reduce(const Reduce& reduce, const T* x, const Instruction& instruction) {
 
 }  // namespace
 
+template <class T>
+void sum_middle_axis(const T* x, AxisSplit split, T* out) {
+  reduce_axis(kernels<T>().sum, x, split, out);
+}
+template void sum_middle_axis(const float*, AxisSplit, float*);
+template void sum_middle_axis(const double*, AxisSplit, double*);
+
 void execute(const Reduce& operation, const Instruction& instruction) {
   with_compute_type(instruction.compute, [&]<class T>(T) {
     const Operand& x = instruction.inputs[0];

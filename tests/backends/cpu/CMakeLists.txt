@@ -1,0 +1,11 @@
+tapewind_add_test(cpu EVERY_ROUTE
+  functions_test.cpp level_test.cpp map_test.cpp product_test.cpp recurrent_test.cpp
+  reduce_test.cpp)
+
+get_target_property(levels tapewind_cpu TAPEWIND_LEVELS)
+foreach(level IN LISTS levels)
+  add_test(NAME cpu_symbols.${level}
+    COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLEVEL=${level}
+      "-DOBJECTS=$<TARGET_OBJECTS:tapewind_cpu_${level}>"
+      -P ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.cmake)
+endforeach()
