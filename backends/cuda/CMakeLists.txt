@@ -16,9 +16,19 @@ tapewind_add_layer(cuda
   jit/kernel_cache.cpp
   jit/source.cpp
   lowering/call.cpp
+  lowering/copies.cpp
+  lowering/cublas.cpp
   lowering/elementwise.cpp
+  lowering/indexing.cpp
   lowering/lower.cpp
   lowering/map.cpp
+  lowering/product.cpp
+  lowering/random.cpp
+  lowering/reduce.cpp
+  plan/kernel_graph.cpp
+  plan/plan.cpp
+  plan/steps.cpp
+  plan/vendor_run.cpp
   runtime/allocator.cpp
   runtime/faults.cpp
   runtime/gpu.cpp

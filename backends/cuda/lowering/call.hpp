@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "core/instruction.hpp"
 #include "core/pool.hpp"

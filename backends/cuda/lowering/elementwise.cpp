@@ -24,6 +24,11 @@ bool is_packed(const Word& first, const Shape& shape, const Strides& strides, st
   return strides[axis] == 1 && shape[axis] % width == 0 && first.is_aligned();
 }
 
+void coalesce_for_kernel(Shape& shape, std::span<Strides> arrays) {
+  coalesce(shape, arrays);
+  if (shape.empty()) shape.push_back(1);
+}
+
 Elementwise::Elementwise(const Formula& formula, DType compute, const Shape& shape)
     : formula_(&formula), compute_(compute), shape_(shape) {
   for (const int64_t size : shape) numel_ *= size;
@@ -39,6 +44,13 @@ Elementwise::Elementwise(const Instruction& instruction)
   is_epilogue_ = own_inputs != 0;
   for (const Operand& input : instruction.inputs.subspan(own_inputs)) add(input);
   for (const Operand& output : instruction.outputs) add(output);
+}
+
+Elementwise Elementwise::store(const Word& first, DType dtype, const Shape& shape) {
+  Elementwise epilogue(identity_formula(), dtype, shape);
+  epilogue.is_epilogue_ = true;
+  epilogue.add_array(first, dtype, Layout(shape).strides);
+  return epilogue;
 }
 
 void Elementwise::add(const Operand& operand) {
@@ -63,8 +75,7 @@ void Elementwise::coalesce(std::span<Strides> companions, std::size_t kept) {
   const Shape whole = shape_;
   const std::size_t leading = whole.size() - kept;
   if (kept == 0) {
-    detail::coalesce(shape_, strides_);
-    if (shape_.empty()) shape_.push_back(1);
+    coalesce_for_kernel(shape_, strides_);
   } else if (leading != 0) {
     const PooledVector<Strides> before = strides_;
     while (shape_.size() > leading) shape_.erase(leading);
@@ -103,7 +114,7 @@ void Elementwise::append_to(Call& call, int width, const Target& target) const {
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     signature.slots.at(i) = {slots_[i].dtype, access_of(slots_[i], strides_[i])};
     call.pass(slots_[i].word);
-    if (!slots_[i].is_number) call.fix_each(std::span(strides_[i]).first(rank));
+    if (!slots_[i].is_number) call.fix_each(on_axes(strides_[i], shape_));
   }
   if (reads_faults(*formula_)) call.pass(target.faults);
 }

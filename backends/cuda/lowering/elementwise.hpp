@@ -24,6 +24,8 @@ class Elementwise {
   explicit Elementwise(const Instruction& instruction);
   // A formula whose inputs and then results are still to be added.
   Elementwise(const Formula& formula, DType compute, const Shape& shape);
+  // The epilogue that only stores its operation's result, contiguously.
+  static Elementwise store(const Word& first, DType dtype, const Shape& shape);
 
   void add(const Operand& operand);
   void add_array(const Word& first, DType dtype, const Strides& strides);
@@ -59,5 +61,16 @@ class Elementwise {
 };
 
 Call map_call(Elementwise work, const Target& target);
+
+// Copies an array or a number to `shape` elements that lie at `to`, `strides` apart.
+Call copy_call(const Operand& from, const Word& to, DType dtype, const Shape& shape,
+               const Strides& strides, const Target& target);
+
+// As detail::coalesce, but one axis is always left, since kernels have no empty arrays.
+void coalesce_for_kernel(Shape& shape, std::span<Strides> arrays);
+
+inline std::span<const int64_t> on_axes(const Strides& strides, const Shape& shape) {
+  return std::span(strides).first(shape.size());
+}
 
 }  // namespace tapewind::detail::cuda_backend

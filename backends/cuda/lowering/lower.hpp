@@ -7,5 +7,12 @@ namespace tapewind::detail::cuda_backend {
 void lower(const Instruction& instruction, Launcher& launcher);
 
 void lower(Map kind, const Instruction& instruction, Launcher& launcher);
+void lower(Reduce kind, const Instruction& instruction, Launcher& launcher);
+void lower(Product kind, const Instruction& instruction, Launcher& launcher);
+void lower(Concat kind, const Instruction& instruction, Launcher& launcher);
+void lower(Patch kind, const Instruction& instruction, Launcher& launcher);
+void lower(Gather kind, const Instruction& instruction, Launcher& launcher);
+void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher);
+void lower(Random kind, const Instruction& instruction, Launcher& launcher);
 
 }  // namespace tapewind::detail::cuda_backend

@@ -1,5 +1,6 @@
 #include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/lower.hpp"
+#include "core/term.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -21,6 +22,14 @@ Call map_call(Elementwise work, const Target& target) {
   work.append_to(call, width, target);
   call.blocks = ceil_div(work.numel() / width, usual_threads);
   return call;
+}
+
+Call copy_call(const Operand& from, const Word& to, DType dtype, const Shape& shape,
+               const Strides& strides, const Target& target) {
+  Elementwise copy(identity_formula(), compute_type(dtype), shape);
+  copy.add(from);
+  copy.add_array(to, dtype, strides);
+  return map_call(std::move(copy), target);
 }
 
 void lower(Map /*kind*/, const Instruction& instruction, Launcher& launcher) {

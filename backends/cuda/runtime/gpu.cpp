@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cuda/lowering/lower.hpp"
+#include "backends/cuda/plan/plan.hpp"
 #include "core/fail.hpp"
 
 namespace tapewind::detail::cuda_backend {
@@ -81,6 +82,10 @@ void Gpu::run(const Instruction& instruction) {
   const Turn turn(*this);
   EagerLauncher launcher(*this);
   lower(instruction, launcher);
+}
+
+std::unique_ptr<Executable> Gpu::compile(const Schedule& schedule) {
+  return make_plan(*this, schedule);
 }
 
 void Gpu::launch(const Call& call) {

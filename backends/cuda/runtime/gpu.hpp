@@ -17,7 +17,7 @@ Route parse_route(std::string_view name);
 // One GPU, and the one stream through which all threads feed it.
 class Gpu final : public Backend {
  public:
-  // One thread's turn to submit work. What is below `run` may only be used during one.
+  // One thread's turn to submit work. `stream` and what follows it may only be used during one.
   class Turn {
    public:
     explicit Turn(Gpu& gpu) : lock_(gpu.submitting_), current_(gpu.index_) {}
@@ -39,6 +39,7 @@ class Gpu final : public Backend {
   std::unique_ptr<UploadQueue> make_upload_queue() override;
   void wait() override;
   void run(const Instruction& instruction) override;
+  std::unique_ptr<Executable> compile(const Schedule& schedule) override;
 
   int index() const { return index_; }
   const Target& target() const { return target_; }

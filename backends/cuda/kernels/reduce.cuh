@@ -1,0 +1,117 @@
+#pragma once
+
+#include "elementwise.cuh"
+
+template <class T>
+KERNEL T lowest() {
+  if constexpr (is_floating<T>) return -infinity<T>();
+  return static_cast<T>(Word{1} << 63);
+}
+
+// In the order of Reduce::Kind.
+enum ReduceKind { reduce_sum, reduce_max, reduce_argmax };
+
+// What is known of some of the elements.
+template <int Kind, class T>
+struct Partial {
+  T value;
+
+  static KERNEL Partial none() { return {Kind == reduce_sum ? T{0} : lowest<T>()}; }
+  static KERNEL Partial of(T element, Size) { return {element}; }
+  KERNEL void merge(Partial other) {
+    value = Kind == reduce_sum ? fn::add(value, other.value) : fn::maximum(value, other.value);
+  }
+  KERNEL T result() const { return value; }
+};
+
+template <class T>
+struct Partial<reduce_argmax, T> {
+  T value;
+  Size position;
+
+  static KERNEL Partial none() { return {lowest<T>(), ~Word{0} >> 1}; }
+  static KERNEL Partial of(T element, Size position) { return {element, position}; }
+  KERNEL void merge(Partial other) {
+    const bool is_nan = value != value;
+    const bool other_is_nan = other.value != other.value;
+    const bool ties = other.value == value || (is_nan && other_is_nan);
+    if (ties ? other.position < position : other.value > value || other_is_nan) *this = other;
+  }
+  KERNEL Size result() const { return position; }
+};
+
+// `lanes` threads share each result: neighbours if `LanesAdjacent`, else as far apart as they can
+// be. If `Chunked`, the results' first axis numbers chunks of the reduced elements. If `Indirect`,
+// the elements are those that an earlier argmax chose, as `candidates[length][count]`.
+template <int Kind, class T, class Element, class Index, int ReducedRank, bool LanesAdjacent,
+          bool Chunked, bool Indirect, class Formula>
+struct Reduce {
+  using Sum = Partial<Kind, T>;
+  using At = Position<Index, Formula::rank>;
+  static constexpr int in_flight = 8;
+
+  struct Arguments {
+    const Element* x;
+    const Size* candidates;
+    Size count, length, chunk_length, lanes, candidate_count;
+    Size kept_shape[Formula::rank], kept_strides[Formula::rank];
+    Size reduced_shape[ReducedRank], reduced_strides[ReducedRank];
+    Formula formula;
+  };
+
+  static KERNEL void run(const Arguments& a, unsigned block) {
+    const unsigned lanes = a.lanes;
+    const unsigned per_block = usual_threads / lanes;
+    const unsigned lane = LanesAdjacent ? threadIdx.x % lanes : threadIdx.x / per_block;
+    const Index result =
+        Index{block} * per_block + (LanesAdjacent ? threadIdx.x / lanes : threadIdx.x % per_block);
+    const bool is_inside = result < static_cast<Index>(a.count);
+    const At at = At::of(result, a.kept_shape);
+
+    Inputs<Formula, 1> inputs;
+    if (is_inside && lane == 0) a.formula.load(at, inputs);
+    Sum sum = is_inside ? own_share(a, at, result, lane) : Sum::none();
+
+    Sum* own = shared_memory<Sum>() + threadIdx.x;
+    for (unsigned half = lanes / 2; half != 0; half /= 2) {
+      if (lane >= half && lane < 2 * half) *own = sum;
+      __syncthreads();
+      if (lane < half) sum.merge(own[LanesAdjacent ? half : half * per_block]);
+    }
+    if (!is_inside || lane != 0) return;
+    inputs.values[0][0] = sum.result();
+    a.formula.finish(at, inputs);
+  }
+
+  static KERNEL Sum own_share(const Arguments& a, const At& at, Index result, unsigned lane) {
+    const Element* x = a.x + at.offset(a.kept_strides);
+    const Index lanes = a.lanes;
+    const Index first = Chunked ? at.on[0] * static_cast<Index>(a.chunk_length) : 0;
+
+    Sum sums[in_flight];
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) sums[i] = Sum::none();
+    for (Index done = 0; done < static_cast<Index>(a.chunk_length); done += in_flight * lanes) {
+      Sum loaded[in_flight];
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) {
+        Index number = first + done + i * lanes + lane;
+        loaded[i] = Sum::none();
+        if (number >= static_cast<Index>(a.length)) continue;
+        if constexpr (Indirect) {
+          number = a.candidates[number * a.candidate_count + result % a.candidate_count];
+        }
+        const auto within = Position<Index, ReducedRank>::of(number, a.reduced_shape);
+        loaded[i] = Sum::of(convert<T>(x[within.offset(a.reduced_strides)]), number);
+      }
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) sums[i].merge(loaded[i]);
+    }
+#pragma unroll
+    for (int half = in_flight / 2; half != 0; half /= 2) {
+#pragma unroll
+      for (int i = 0; i < half; ++i) sums[i].merge(sums[i + half]);
+    }
+    return sums[0];
+  }
+};

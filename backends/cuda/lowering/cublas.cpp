@@ -1,0 +1,143 @@
+// Products through cuBLAS. Factors that it cannot address are copied first, and an epilogue is a
+// map of its own.
+#include <cublas_v2.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "backends/cuda/lowering/product.hpp"
+#include "backends/cuda/runtime/handles.hpp"
+#include "backends/cuda/runtime/vendor.hpp"
+#include "core/fail.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+void check(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail("cuda: cuBLAS failed: {}", cublasGetStatusString(status));
+}
+
+class Cublas {
+ public:
+  explicit Cublas(Vendor& vendor) : workspace_(vendor.allocator().block(workspace_bytes)) {
+    cublasHandle_t handle = nullptr;
+    check(cublasCreate(&handle));
+    handle_.reset(handle);
+    check(cublasSetStream(handle, vendor.stream()));
+    // After the stream, which resets it. Without one of ours, cuBLAS allocates during a capture.
+    check(cublasSetWorkspace(handle, workspace_.get(), workspace_bytes));
+  }
+  cublasHandle_t handle() const { return handle_.get(); }
+
+ private:
+  static constexpr std::size_t workspace_bytes = std::size_t{32} << 20U;
+  Allocator::Block workspace_;
+  Owned<cublasHandle_t, cublasDestroy> handle_;
+};
+
+// Evenly spaced matrices. cuBLAS is column-major, so it sees each one transposed.
+struct Matrices {
+  Word first;
+  cublasOperation_t operation;
+  int64_t pitch;
+  int64_t stride;
+};
+
+std::optional<Matrices> as_matrices(const Word& first, const Layout& layout, Shape batch) {
+  const std::size_t last = layout.rank() - 1;
+  Strides strides = layout.strides;
+  coalesce(batch, {&strides, 1});
+  if (batch.size() > 1) return std::nullopt;
+
+  for (const auto& [dense, spaced] : {std::pair{last, last - 1}, {last - 1, last}}) {
+    const int64_t length = layout.shape[dense];
+    const int64_t pitch = layout.shape[spaced] == 1 ? length : layout.strides[spaced];
+    if ((length == 1 || layout.strides[dense] == 1) && pitch >= length) {
+      return Matrices{first, dense == last ? CUBLAS_OP_N : CUBLAS_OP_T, pitch, strides[0]};
+    }
+  }
+  return std::nullopt;
+}
+
+Matrices prepare(const Operand& factor, const Shape& batch, Launcher& launcher) {
+  if (const auto matrices = as_matrices(factor, *factor.layout, batch)) return *matrices;
+
+  // Batch axes that the factor only repeats along are written out only if they must be.
+  Layout dense(factor.shape());
+  if (!as_matrices({}, dense, batch)) {
+    Shape repeated = factor.shape();
+    std::copy(batch.begin(), batch.end(), repeated.begin());
+    dense = Layout(repeated);
+  }
+  void* copy = launcher.scratch(static_cast<std::size_t>(dense.numel) * size_of(factor.dtype));
+  launcher.launch_beside(
+      copy_call(factor, copy, factor.dtype, dense.shape, dense.strides, launcher.target()));
+  return as_matrices(copy, dense, batch).value();
+}
+
+struct Gemm {
+  Matrices a, b;
+  Word c;
+  DType dtype;
+  int64_t batch, m, n, k;
+
+  void operator()(Vendor& vendor) const {
+    cublasHandle_t handle = vendor.get<Cublas>().handle();
+    check(dtype == DType::float32
+              ? run<float>(handle, cublasSgemm_64, cublasSgemmStridedBatched_64)
+              : run<double>(handle, cublasDgemm_64, cublasDgemmStridedBatched_64));
+  }
+
+  template <class T>
+  cublasStatus_t run(cublasHandle_t handle, auto single, auto batched) const {
+    const T one = 1;
+    const T zero = 0;
+    if (batch == 1) {
+      return single(handle, b.operation, a.operation, n, m, k, &one, b.first.data<T>(), b.pitch,
+                    a.first.data<T>(), a.pitch, &zero, c.data<T>(), n);
+    }
+    return batched(handle, b.operation, a.operation, n, m, k, &one, b.first.data<T>(), b.pitch,
+                   b.stride, a.first.data<T>(), a.pitch, a.stride, &zero, c.data<T>(), n, m * n,
+                   batch);
+  }
+};
+
+// Where the product goes before its epilogue: into the output itself, if that loses nothing.
+Word place_for_product(const Instruction& instruction, Launcher& launcher) {
+  const Operand& output = instruction.outputs[0];
+  const bool is_read = std::any_of(
+      instruction.inputs.begin(), instruction.inputs.end(),
+      [&](const Operand& input) { return input.is_array() && input.word == output.word; });
+  if (output.dtype == instruction.compute && !is_read) return output;
+  return launcher.scratch(static_cast<std::size_t>(output.layout->numel) *
+                          size_of(instruction.compute));
+}
+
+}  // namespace
+
+void lower_to_cublas(const Instruction& instruction, Launcher& launcher) {
+  const Operand& output = instruction.outputs[0];
+  Shape batch = output.shape();
+  const int64_t n = batch.back();
+  batch.erase(batch.size() - 1);
+  const int64_t m = batch.back();
+  batch.erase(batch.size() - 1);
+
+  const Gemm gemm{prepare(instruction.inputs[0], batch, launcher),
+                  prepare(instruction.inputs[1], batch, launcher),
+                  place_for_product(instruction, launcher),
+                  instruction.compute,
+                  output.layout->numel / (m * n),
+                  m,
+                  n,
+                  instruction.inputs[0].shape().back()};
+  launcher.call_vendor(gemm);
+
+  if (instruction.formula == nullptr && gemm.c.follows_operand()) return;
+  Elementwise epilogue(instruction);
+  epilogue.read_result_from(gemm.c);
+  launcher.launch(map_call(std::move(epilogue), launcher.target()));
+}
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,133 @@
+#include "backends/cuda/lowering/product.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/lowering/lower.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+constexpr Kernel product_kernel{"product.cuh", "Product"};
+
+enum class Packing { unpacked, inner, outer };
+
+// Whether the factor can be loaded `width` at a time along its last axis, or the one before.
+bool packs(const Factors& factors, bool is_left, Packing axis, int width) {
+  Shape shape = factors.epilogue.shape();
+  const std::size_t inner = shape.size() - 1;
+  shape[inner - 1] = is_left ? factors.m : factors.n;
+  shape[inner] = factors.k;
+  return width > 1 && is_packed(is_left ? factors.a : factors.b, shape,
+                                is_left ? factors.a_strides : factors.b_strides,
+                                axis == Packing::inner ? inner : inner - 1, width);
+}
+
+Packing packing_of(const Factors& factors, bool is_left, int outer, int inner) {
+  if (packs(factors, is_left, Packing::inner, inner)) return Packing::inner;
+  const bool packs_outer = packs(factors, is_left, Packing::outer, std::min(outer, pack_width));
+  return packs_outer ? Packing::outer : Packing::unpacked;
+}
+
+int power_of_two_from(int64_t least, int most) {
+  return static_cast<int>(
+      std::bit_ceil(static_cast<unsigned>(std::clamp<int64_t>(least, 1, most))));
+}
+
+bool prefers_cublas(const Factors& factors, const Target& target) {
+  if (target.route != Route::automatic) return target.route == Route::vendor;
+  const double multiplications =
+      static_cast<double>(factors.epilogue.numel()) * static_cast<double>(factors.k);
+  return multiplications > 2e6 * target.processors || factors.k > 16384;
+}
+
+}  // namespace
+
+Factors::Factors(const Instruction& instruction)
+    : epilogue(instruction),
+      a(instruction.inputs[0]),
+      b(instruction.inputs[1]),
+      dtype(instruction.compute),
+      k(instruction.inputs[0].shape().back()) {
+  std::array strides{instruction.inputs[0].layout->strides, instruction.inputs[1].layout->strides};
+  epilogue.coalesce(strides, 2);
+  const std::size_t last = epilogue.shape().size() - 1;
+  std::swap(strides[1][last - 1], strides[1][last]);
+  a_strides = strides[0];
+  b_strides = strides[1];
+  m = epilogue.shape()[last - 1];
+  n = epilogue.shape()[last];
+  batch = epilogue.numel() / (m * n);
+  extent = std::max(
+      {epilogue.extent(), extent_of(instruction.inputs[0]), extent_of(instruction.inputs[1])});
+}
+
+Tiling choose_tiling(const Factors& factors, const Target& target) {
+  const auto [m, n, k] = std::array{factors.m, factors.n, factors.k};
+  const std::size_t inner = factors.epilogue.shape().size() - 1;
+  const bool a_runs_along_k = factors.a_strides[inner] == 1;
+  const bool b_runs_along_k = factors.b_strides[inner] == 1;
+  const bool packs_k = packs(factors, true, Packing::inner, pack_width) ||
+                       packs(factors, false, Packing::inner, pack_width);
+  const int64_t threads = int64_t{target.processors} * usual_threads;
+  const int64_t per_thread =
+      factors.epilogue.numel() / threads * k + factors.epilogue.numel() % threads * k / threads;
+
+  Tiling t{};
+  const int side = per_thread >= 96 ? 4 : per_thread >= 12 ? 2 : 1;
+  t.tile_m = power_of_two_from(m, side);
+  t.tile_n = power_of_two_from(n, side);
+  t.tile_k = packs_k ? pack_width : 1;
+  const int64_t tiles_m = ceil_div(m, t.tile_m);
+  const int64_t tiles_n = ceil_div(n, t.tile_n);
+  const int64_t steps = k / t.tile_k;
+  const int slices =
+      power_of_two_from(std::min(steps, threads / (factors.batch * tiles_m * tiles_n)), 32);
+
+  const int tiles = usual_threads / slices;
+  t.lanes_k = b_runs_along_k ? std::min(slices, 8) : a_runs_along_k ? std::min(slices, 2) : 1;
+  const int root = 1 << (std::bit_width(static_cast<unsigned>(tiles)) / 2);
+  const int wide = b_runs_along_k ? root : std::max(root, 8);
+  t.threads_n = power_of_two_from(tiles_n, std::min(tiles, wide));
+  t.threads_m = power_of_two_from(tiles_m, tiles / t.threads_n);
+  t.threads_n = tiles / t.threads_m;
+
+  const int words = static_cast<int>(size_of(factors.dtype)) / 4;
+  const int64_t most_depth = std::clamp(96 / ((t.tile_m + t.tile_n) * t.tile_k * words), 1, 8);
+  const int64_t own_steps = ceil_div(steps, slices);
+  t.depth = static_cast<int>(ceil_div(own_steps, ceil_div(own_steps, most_depth)));
+  return t;
+}
+
+Call product_call(const Factors& factors, const Tiling& tiling, const Target& target) {
+  const int block_m = tiling.tile_m * tiling.threads_m;
+  const int block_n = tiling.tile_n * tiling.threads_n;
+  const bool packs_results = block_m * block_n >= pack_width * usual_threads &&
+                             block_n % pack_width == 0 && factors.n % pack_width == 0;
+  const int width = packs_results ? pack_width : 1;
+
+  const Shape& shape = factors.epilogue.shape();
+  Call call(product_kernel, index_type(factors.extent), tiling.tile_m, tiling.tile_n, tiling.tile_k,
+            tiling.depth, tiling.threads_m, tiling.threads_n, tiling.lanes_k,
+            packing_of(factors, true, tiling.tile_m, tiling.tile_k),
+            packing_of(factors, false, tiling.tile_n, tiling.tile_k), width);
+  call.fix_each(shape).fix(factors.k);
+  call.pass(factors.a).fix_each(on_axes(factors.a_strides, shape));
+  call.pass(factors.b).fix_each(on_axes(factors.b_strides, shape));
+  factors.epilogue.append_to(call, width, target);
+
+  call.blocks = factors.batch * ceil_div(factors.m, block_m) * ceil_div(factors.n, block_n);
+  const int64_t slice_pitch = ceil_div(int64_t{block_m} * block_n, 4) * 4 + 4;
+  call.shared_bytes =
+      static_cast<std::size_t>(tiling.slices() * slice_pitch) * size_of(factors.dtype);
+  return call;
+}
+
+void lower(Product /*kind*/, const Instruction& instruction, Launcher& launcher) {
+  const Factors factors(instruction);
+  const Target& target = launcher.target();
+  if (prefers_cublas(factors, target)) return lower_to_cublas(instruction, launcher);
+  launcher.launch(product_call(factors, choose_tiling(factors, target), target));
+}
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,128 @@
+// A reduction is one launch, unless it is so long that chunks of it are first reduced by
+// themselves: that keeps the GPU busy when there are few results, and every running sum short.
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/lowering/elementwise.hpp"
+#include "backends/cuda/lowering/lower.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+constexpr Kernel reduce_kernel{"reduce.cuh", "Reduce"};
+
+constexpr int64_t in_flight = 8;  // As in the kernel.
+constexpr int64_t most_per_thread = 512;
+constexpr std::size_t most_partial_bytes = 16;
+
+int64_t power_of_two_from(int64_t least) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));
+}
+
+// The elements that are still to be reduced.
+struct Source {
+  Word first;
+  DType dtype;
+  int64_t extent;
+  Shape reduced_shape;
+  Strides reduced_strides{};
+  Strides kept_strides{};
+  int64_t length = 1;
+  const void* candidates = nullptr;  // For argmax, the only positions that can still win.
+};
+
+struct Sharing {
+  int64_t lanes;
+  bool lanes_adjacent;
+  int64_t chunk_length;  // Where it is less than the length, a multiple of in_flight * lanes.
+};
+
+Sharing share_out(const Source& x, const Elementwise& results, const Target& target) {
+  const int64_t count = results.numel();
+  const int64_t resident_threads = int64_t{target.processors} * 2048;
+  const int64_t fair_share = ceil_div(count * x.length, resident_threads);
+  const bool is_large = fair_share > in_flight;
+
+  // Neighbouring threads should read neighbouring elements.
+  const bool adjacent = count == 1 || x.reduced_strides[x.reduced_shape.size() - 1] <
+                                          x.kept_strides[results.shape().size() - 1];
+  const int64_t side_by_side =
+      adjacent ? 1 : std::min<int64_t>(power_of_two_from(count), is_large ? 32 : 8);
+  const int64_t wanted = ceil_div(x.length, is_large && x.length > 256 ? 4 * in_flight : in_flight);
+  const int64_t lanes = std::min(power_of_two_from(wanted), usual_threads / side_by_side);
+
+  const int64_t per_thread =
+      std::clamp(ceil_div(fair_share, in_flight) * in_flight, 2 * in_flight, most_per_thread);
+  const bool is_short = ceil_div(x.length, lanes) <= std::min(4 * per_thread, most_per_thread);
+  return {lanes, adjacent, is_short ? x.length : per_thread * lanes};
+}
+
+Call reduce_call(Reduce::Kind kind, DType compute, const Source& x, const Sharing& sharing,
+                 int64_t count, const Elementwise& results, const Target& target) {
+  const bool is_chunked = sharing.chunk_length < x.length;
+  Strides kept_strides{};
+  std::copy_n(x.kept_strides.begin(), max_rank - 1 + (is_chunked ? 0 : 1),
+              kept_strides.begin() + (is_chunked ? 1 : 0));
+
+  Call call(reduce_kernel, kind, compute, x.dtype, index_type(std::max(x.extent, results.extent())),
+            x.reduced_shape.size(), sharing.lanes_adjacent, is_chunked, x.candidates != nullptr);
+  call.pass(x.first, x.candidates);
+  call.fix(results.numel(), x.length, sharing.chunk_length, sharing.lanes, count);
+  call.fix_each(results.shape()).fix_each(on_axes(kept_strides, results.shape()));
+  call.fix_each(x.reduced_shape).fix_each(on_axes(x.reduced_strides, x.reduced_shape));
+  results.append_to(call, 1, target);
+  call.blocks = ceil_div(results.numel() * sharing.lanes, usual_threads);
+  call.shared_bytes = usual_threads * most_partial_bytes;
+  return call;
+}
+
+Source source_of(const Operand& x, std::uint8_t axes) {
+  Source source{x, x.dtype, extent_of(x), {}};
+  for (std::size_t axis = 0, kept = 0; axis < x.shape().size(); ++axis) {
+    if ((axes >> axis & 1U) == 0) {
+      source.kept_strides[kept++] = x.layout->strides[axis];
+      continue;
+    }
+    source.reduced_strides[source.reduced_shape.size()] = x.layout->strides[axis];
+    source.reduced_shape.push_back(x.shape()[axis]);
+    source.length *= x.shape()[axis];
+  }
+  coalesce_for_kernel(source.reduced_shape, {&source.reduced_strides, 1});
+  return source;
+}
+
+}  // namespace
+
+void lower(Reduce kind, const Instruction& instruction, Launcher& launcher) {
+  const Target& target = launcher.target();
+  const Operand& output = instruction.outputs[0];
+  Source x = source_of(instruction.inputs[0], kind.axes);
+  const bool is_argmax = kind.kind == Reduce::Kind::argmax;
+  const DType compute = is_argmax ? compute_type(x.dtype) : instruction.compute;
+  const DType result_type = is_argmax ? DType::int64 : compute;
+
+  Elementwise results = is_argmax ? Elementwise::store(output, result_type, output.shape())
+                                  : Elementwise(instruction);
+  results.coalesce({&x.kept_strides, 1});
+  const int64_t count = results.numel();
+
+  Sharing sharing = share_out(x, results, target);
+  for (; sharing.chunk_length < x.length; sharing = share_out(x, results, target)) {
+    const int64_t chunks = ceil_div(x.length, sharing.chunk_length);
+    Shape shape = results.shape();
+    shape.insert(0, chunks);
+    void* partials =
+        launcher.scratch(static_cast<std::size_t>(chunks * count) * size_of(result_type));
+    launcher.launch(reduce_call(kind.kind, compute, x, sharing, count,
+                                Elementwise::store(partials, result_type, shape), target));
+    if (is_argmax) {
+      x.candidates = partials;
+    } else {
+      x = {partials, compute, chunks * count, {chunks}, {count}, Layout(results.shape()).strides};
+    }
+    x.length = chunks;
+  }
+  launcher.launch(reduce_call(kind.kind, compute, x, sharing, count, results, target));
+}
+
+}  // namespace tapewind::detail::cuda_backend

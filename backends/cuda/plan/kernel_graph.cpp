@@ -1,0 +1,70 @@
+#include "backends/cuda/plan/segments.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+constexpr const char* activity = "building a graph";
+
+// Each merged kernel waits for the one before by itself, so it may be started early.
+cudaGraphEdgeData edge_for(const Target& target) {
+  cudaGraphEdgeData edge{};
+  if (target.architecture >= 90) {
+    edge.from_port = cudaGraphKernelNodePortProgrammatic;
+    edge.type = cudaGraphDependencyTypeProgrammatic;
+  }
+  return edge;
+}
+
+}  // namespace
+
+KernelGraph::KernelGraph(Gpu& gpu, std::vector<KernelStep> steps)
+    : gpu_(gpu), nodes_(steps.size()) {
+  cudaGraph_t graph = nullptr;
+  check(cudaGraphCreate(&graph, 0), activity);
+  graph_.reset(graph);
+
+  const cudaGraphEdgeData edge = edge_for(gpu.target());
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    KernelStep& step = steps[i];
+    Node& node = nodes_[i];
+    node.words = std::move(step.words);
+    node.bound.resize(node.words.size());
+    node.read_words();
+    void* parameter = node.bound.data();
+    node.parameters = {.func = gpu.kernels().load({&step.source, 1}).front(),
+                       .gridDim = static_cast<unsigned>(step.blocks),
+                       .blockDim = static_cast<unsigned>(step.threads),
+                       .sharedMemBytes = static_cast<unsigned>(step.shared_bytes),
+                       .kernelParams = &parameter,
+                       .extra = nullptr};
+    check(cudaGraphAddKernelNode(&node.handle, graph, nullptr, 0, &node.parameters), activity);
+    if (i == 0) continue;
+    check(cudaGraphAddDependencies(graph, &nodes_[i - 1].handle, &node.handle, &edge, 1), activity);
+  }
+
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph), activity);
+  executable_.reset(executable);
+}
+
+void KernelGraph::launch() {
+  for (Node& node : nodes_) {
+    if (!node.read_words()) continue;
+    void* parameter = node.bound.data();
+    node.parameters.kernelParams = &parameter;
+    check(cudaGraphExecKernelNodeSetParams(executable_.get(), node.handle, &node.parameters),
+          "rebinding a graph");
+  }
+  check(cudaGraphLaunch(executable_.get(), gpu_.stream()), "launching a graph");
+}
+
+bool KernelGraph::Node::read_words() {
+  bool changed = false;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const std::uint64_t value = words[i].value();
+    changed |= std::exchange(bound[i], value) != value;
+  }
+  return changed;
+}
+
+}  // namespace tapewind::detail::cuda_backend

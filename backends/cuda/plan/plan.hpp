@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/backend.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+class Gpu;
+
+// Kernels with the schedule's sizes compiled in, launched as graphs.
+std::unique_ptr<Executable> specialise(Gpu& gpu, const Schedule& schedule);
+
+// Runs the schedule's instructions one by one, and specialises it once that seems worth the
+// compiler's time. Both ways make the same choices, and so give the same bits.
+std::unique_ptr<Executable> make_plan(Gpu& gpu, const Schedule& schedule);
+
+}  // namespace tapewind::detail::cuda_backend

@@ -1,0 +1,62 @@
+// The two ways in which a plan launches a run of its steps. Both are made and launched in a Turn.
+#pragma once
+
+#include "backends/cuda/plan/steps.hpp"
+#include "backends/cuda/runtime/gpu.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
+using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+// Our kernels, as one graph. A launch rebinds only the nodes whose words have changed.
+class KernelGraph final : public Executable {
+ public:
+  KernelGraph(Gpu& gpu, std::vector<KernelStep> steps);
+  void launch() override;
+
+ private:
+  struct Node {
+    std::vector<Word> words;
+    std::vector<std::uint64_t> bound;
+    cudaKernelNodeParams parameters{};
+    cudaGraphNode_t handle = nullptr;
+
+    // Whether any word has changed.
+    bool read_words();
+  };
+
+  Gpu& gpu_;
+  std::vector<Node> nodes_;
+  Graph graph_;
+  GraphExec executable_;
+};
+
+// Calls of NVIDIA's libraries. Their nodes cannot be rebound, so each set of words that comes again
+// is captured into a graph of its own; with any other they run plainly, to the same bits.
+class VendorRun final : public Executable {
+ public:
+  VendorRun(Gpu& gpu, std::vector<VendorStep> steps);
+  void launch() override;
+
+ private:
+  struct Sighting {
+    std::vector<std::uint64_t> words;
+    bool is_seen = false;
+    GraphExec executable;
+  };
+  void run_plainly();
+  // Null if they cannot be captured.
+  GraphExec capture();
+
+  Gpu& gpu_;
+  std::vector<VendorStep> steps_;
+  std::vector<const Operand*> operands_;
+  // The allocator hands a loop the same few blocks in turn.
+  std::array<Sighting, 4> sightings_;
+  std::size_t oldest_ = 0;
+  // Captures are slow: words that keep changing must not cause them for ever.
+  int captures_left_ = 16;
+};
+
+}  // namespace tapewind::detail::cuda_backend
