@@ -27,7 +27,7 @@ class RowReader {
 };
 
 template <class T, class Function, class... Planes>
-TAPEWIND_INLINE void map_rows(const Plane& out, int64_t rows, int64_t columns, Planes... operands) {
+void map_rows(const Plane& out, int64_t rows, int64_t columns, Planes... operands) {
   const auto has_no_gaps = [&](const Plane& plane) {
     return plane.row_stride == plane.column_stride * columns;
   };

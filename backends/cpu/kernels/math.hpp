@@ -20,35 +20,35 @@ template <class V>
 inline constexpr int exponent_bias = std::numeric_limits<Element<V>>::max_exponent - 1;
 
 template <class V>
-TAPEWIND_INLINE V constant(double value) {
+V constant(double value) {
   return splat(static_cast<Element<V>>(value));
 }
 
 // Integers as unsigned ones, whose arithmetic wraps; floating point as it is.
 template <class V>
-TAPEWIND_INLINE auto wrapping(V x) {
+auto wrapping(V x) {
   return std::bit_cast<std::conditional_t<is_integer<V>, Bits<V>, V>>(x);
 }
 
 template <class V>
-TAPEWIND_INLINE V add(V a, V b) {
+V add(V a, V b) {
   return std::bit_cast<V>(wrapping(a) + wrapping(b));
 }
 template <class V>
-TAPEWIND_INLINE V subtract(V a, V b) {
+V subtract(V a, V b) {
   return std::bit_cast<V>(wrapping(a) - wrapping(b));
 }
 template <class V>
-TAPEWIND_INLINE V multiply(V a, V b) {
+V multiply(V a, V b) {
   return std::bit_cast<V>(wrapping(a) * wrapping(b));
 }
 template <class V>
-TAPEWIND_INLINE V negate(V x) {
+V negate(V x) {
   return std::bit_cast<V>(-wrapping(x));
 }
 
 template <class V>
-TAPEWIND_INLINE V abs(V x) {
+V abs(V x) {
   if constexpr (is_integer<V>) {
     return x < 0 ? negate(x) : x;
   } else {
@@ -58,23 +58,23 @@ TAPEWIND_INLINE V abs(V x) {
 
 // NaN if either is.
 template <class V>
-TAPEWIND_INLINE V maximum(V a, V b) {
+V maximum(V a, V b) {
   return a == a ? larger(a, b) : a;  // NOLINT(misc-redundant-expression)
 }
 template <class V>
-TAPEWIND_INLINE V minimum(V a, V b) {
+V minimum(V a, V b) {
   return a == a ? smaller(a, b) : a;  // NOLINT(misc-redundant-expression)
 }
 
 template <class V, class Function>
-TAPEWIND_INLINE V lane_by_lane(V a, V b, Function function) {
+V lane_by_lane(V a, V b, Function function) {
   for (int lane = 0; lane < lanes<Element<V>>; ++lane) a[lane] = function(a[lane], b[lane]);
   return a;
 }
 
 // Coefficients run from the highest power down.
 template <class V, std::size_t count>
-TAPEWIND_INLINE V polynomial(V x, const std::array<double, count>& coefficients) {
+V polynomial(V x, const std::array<double, count>& coefficients) {
   V sum = constant<V>(coefficients[0]);
   unroll<count - 1>([&](int i) { sum = multiply_add(sum, x, constant<V>(coefficients[i + 1])); });
   return sum;
@@ -83,7 +83,7 @@ TAPEWIND_INLINE V polynomial(V x, const std::array<double, count>& coefficients)
 // exp(x) as 2^n (1 + excess), where n is the integer nearest to x / log(2).
 template <class V>
 struct Exponential {
-  TAPEWIND_INLINE explicit Exponential(V x) {
+  explicit Exponential(V x) {
     // Adding this rounds to an integer, and leaves that plus the bias in the lowest bits.
     const V shifter = constant<V>((is_single<V> ? 0x1.8p23 : 0x1.8p52) + exponent_bias<V>);
     const V shifted = multiply_add(x, constant<V>(1.4426950408889634), shifter);
@@ -96,7 +96,7 @@ struct Exponential {
   }
 
   // For n up to the largest exponent. It is 0 for n one below the smallest.
-  TAPEWIND_INLINE V power_of_two() const { return std::bit_cast<V>(biased_n << fraction_bits<V>); }
+  V power_of_two() const { return std::bit_cast<V>(biased_n << fraction_bits<V>); }
 
   // Taylor's series of (exp(r) - 1 - r) / r^2.
   static constexpr auto series = [] {
@@ -115,13 +115,13 @@ struct Exponential {
 
 // For x <= 0, or NaN. Results too small to be normal numbers may be 0.
 template <class V>
-TAPEWIND_INLINE V exp_of_negative(V x) {
+V exp_of_negative(V x) {
   const Exponential<V> parts(larger(constant<V>(is_single<V> ? -88 : -709), x));
   return multiply_add(parts.power_of_two(), parts.excess, parts.power_of_two());
 }
 
 template <class V>
-TAPEWIND_INLINE V exp(V x) {
+V exp(V x) {
   const V limit = constant<V>(is_single<V> ? 105 : 746);
   const Exponential<V> parts(smaller(limit, larger(-limit, x)));
   // 2^n in two factors, since near the ends of the range it is no normal number itself.
@@ -132,26 +132,26 @@ TAPEWIND_INLINE V exp(V x) {
 }
 
 template <class V>
-TAPEWIND_INLINE V with_sign_of(V x, V magnitude) {
+V with_sign_of(V x, V magnitude) {
   const auto sign = std::bit_cast<Bits<V>>(x) & std::bit_cast<Bits<V>>(constant<V>(-0.0));
   return std::bit_cast<V>(std::bit_cast<Bits<V>>(magnitude) | sign);
 }
 
 // e / (e + 2) with e = exp(2 |x|) - 1, which keeps its precision near 0.
 template <class V>
-TAPEWIND_INLINE V tanh(V x) {
+V tanh(V x) {
   const Exponential<V> parts(smaller(constant<V>(40), abs(x + x)));
   const V e = multiply_add(parts.power_of_two(), parts.excess, parts.power_of_two() - 1);
   return with_sign_of(x, e / (e + 2));
 }
 
 template <class V>
-TAPEWIND_INLINE V sigmoid(V x) {
+V sigmoid(V x) {
   return 1 / (1 + exp(-x));
 }
 
 template <class V>
-TAPEWIND_INLINE V log(V x) {
+V log(V x) {
   // Eigen 3.4 takes subnormal numbers for the smallest normal one.
   const auto subnormal = x < std::numeric_limits<Element<V>>::min();
   const V scaled = subnormal ? x * constant<V>(0x1p64) : x;
@@ -160,12 +160,12 @@ TAPEWIND_INLINE V log(V x) {
 }
 
 template <class V>
-TAPEWIND_INLINE V sqrt(V x) {
+V sqrt(V x) {
   return std::bit_cast<V>(eigen::psqrt(packet(x)));
 }
 
 template <class V>
-TAPEWIND_INLINE V sin(V x) {
+V sin(V x) {
   if constexpr (is_single<V>) {
     return std::bit_cast<V>(eigen::psin(packet(x)));
   } else {
@@ -174,7 +174,7 @@ TAPEWIND_INLINE V sin(V x) {
 }
 
 template <class V>
-TAPEWIND_INLINE V cos(V x) {
+V cos(V x) {
   if constexpr (is_single<V>) {
     return std::bit_cast<V>(eigen::pcos(packet(x)));
   } else {
@@ -183,7 +183,7 @@ TAPEWIND_INLINE V cos(V x) {
 }
 
 template <class V>
-TAPEWIND_INLINE V erf(V x) {
+V erf(V x) {
   return lane_by_lane(x, x, [](auto value, auto) { return std::erf(value); });
 }
 
@@ -199,7 +199,7 @@ inline int64_t integer_power(int64_t base, int64_t exponent) {
 }
 
 template <class V>
-TAPEWIND_INLINE V pow(V base, V exponent) {
+V pow(V base, V exponent) {
   if constexpr (is_integer<V>) {
     return lane_by_lane(base, exponent, integer_power);
   } else {

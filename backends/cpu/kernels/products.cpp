@@ -99,8 +99,7 @@ void multiply_tiles(const TileProduct<T>& product) {
 }
 
 template <class T, int height>
-TAPEWIND_INLINE void dot_strip(const T* x, int64_t row_stride, int64_t columns, const T* vector,
-                               T* out) {
+void dot_strip(const T* x, int64_t row_stride, int64_t columns, const T* vector, T* out) {
   std::array<Vector<T>, height> sums;
   unroll<height>([&](int i) { sums[i] = Vector<T>{}; });
   for_each_vector<T>(columns, [&](int64_t at, int64_t count) {
@@ -124,8 +123,8 @@ template <class T>
 }
 
 template <class T>
-TAPEWIND_INLINE void transpose_square(const T* x, int64_t row_stride, int64_t rows, int64_t columns,
-                                      T* out, int64_t out_row_stride) {
+void transpose_square(const T* x, int64_t row_stride, int64_t rows, int64_t columns, T* out,
+                      int64_t out_row_stride) {
   eigen::PacketBlock<Packet<T>, lanes<T>> square;
   unroll<lanes<T>>([&](int i) {
     square.packet[i] = packet(i < rows ? load(x + i * row_stride, columns) : Vector<T>{});

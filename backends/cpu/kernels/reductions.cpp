@@ -30,7 +30,7 @@ struct MaxOfNumbers : Max<T> {
 
 // Leaves the join of all lanes in every lane.
 template <class How, int distance = 1, class V>
-TAPEWIND_INLINE V join_lanes(V x) {
+V join_lanes(V x) {
   if constexpr (distance == lanes<Element<V>>) {
     return x;
   } else {
@@ -44,7 +44,7 @@ TAPEWIND_INLINE V join_lanes(V x) {
 
 // Joins term(position, count) over the vectors from `begin` to `end`, lane by lane.
 template <class T, class How, class Term>
-TAPEWIND_INLINE Vector<T> fold_short(int64_t begin, int64_t end, Term term) {
+Vector<T> fold_short(int64_t begin, int64_t end, Term term) {
   Vector<T> total = splat(How::identity);
   for (; begin + chains * lanes<T> <= end; begin += chains * lanes<T>) {
     const auto at = [&](int64_t vector) { return term(begin + vector * lanes<T>, lanes<T>); };
@@ -70,7 +70,7 @@ template <class T, class How, class Term>
 
 // The join of a whole row's terms, in every lane.
 template <class T, class How, class Term>
-TAPEWIND_INLINE Vector<T> fold(int64_t length, Term term) {
+Vector<T> fold(int64_t length, Term term) {
   if (length > chains * lanes<T>) return join_lanes<How>(fold_long<T, How>(0, length, term));
   Vector<T> total = splat(How::identity);
   for (int64_t at = 0; at < length; at += lanes<T>) {
@@ -81,7 +81,7 @@ TAPEWIND_INLINE Vector<T> fold(int64_t length, Term term) {
 }
 
 template <class T, class How>
-TAPEWIND_INLINE Vector<T> fold(const T* x, int64_t length) {
+Vector<T> fold(const T* x, int64_t length) {
   return fold<T, How>(length, [x](int64_t at, int64_t count) { return load(x + at, count); });
 }
 

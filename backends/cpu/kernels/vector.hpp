@@ -10,8 +10,6 @@
 
 #include "backends/cpu/kernels.hpp"
 
-#define TAPEWIND_INLINE [[gnu::always_inline]] inline
-
 namespace tapewind::detail::cpu_backend::TAPEWIND_LEVEL {
 
 namespace eigen = Eigen::internal;
@@ -41,31 +39,31 @@ inline constexpr int64_t lanes = vector_bytes / sizeof(T);
 
 // Calls body(0), body(1), ... with no loop left, so that arrays indexed by it stay in registers.
 template <int count, class Body>
-TAPEWIND_INLINE void unroll(Body body) {
+void unroll(Body body) {
   [&]<int... index>(std::integer_sequence<int, index...>) { (body(index), ...); }
   (std::make_integer_sequence<int, count>());
 }
 
 template <class V>
-TAPEWIND_INLINE auto packet(V x) {
+auto packet(V x) {
   return std::bit_cast<Packet<Element<V>>>(x);
 }
 
 // Subtracting zero keeps every value, -0 included.
 template <class T>
-TAPEWIND_INLINE Vector<T> splat(T value) {
+Vector<T> splat(T value) {
   return value - Vector<T>{};
 }
 
 template <class T>
-TAPEWIND_INLINE Vector<T> load(const T* from) {
+Vector<T> load(const T* from) {
   Vector<T> x;
   std::memcpy(&x, from, sizeof x);
   return x;
 }
 
 template <class T>
-TAPEWIND_INLINE void store(T* to, Vector<T> x) {
+void store(T* to, Vector<T> x) {
   // Unlike memcpy, this tells the compiler that only elements change.
   using Unaligned [[gnu::vector_size(vector_bytes), gnu::aligned(sizeof(T))]] = T;
   *reinterpret_cast<Unaligned*>(to) = x;
@@ -73,7 +71,7 @@ TAPEWIND_INLINE void store(T* to, Vector<T> x) {
 
 // All ones in the first `count` lanes.
 template <class T>
-TAPEWIND_INLINE auto first_lanes(int64_t count) {
+auto first_lanes(int64_t count) {
   using Index = std::make_signed_t<Element<Bits<Vector<T>>>>;
   const auto positions = []<Index... lane>(std::integer_sequence<Index, lane...>) {
     return Vector<Index>{lane...};
@@ -84,7 +82,7 @@ TAPEWIND_INLINE auto first_lanes(int64_t count) {
 
 // Reads `count` elements, at most a vector's; the other lanes are 0.
 template <class T>
-TAPEWIND_INLINE Vector<T> load(const T* from, int64_t count) {
+Vector<T> load(const T* from, int64_t count) {
   if (__builtin_constant_p(count) && count == lanes<T>) return load(from);
 #if defined(__AVX512F__)
   const auto words = static_cast<__mmask16>((1U << (count * (sizeof(T) / 4))) - 1);
@@ -101,7 +99,7 @@ TAPEWIND_INLINE Vector<T> load(const T* from, int64_t count) {
 
 // Writes `count` elements, at most a vector's.
 template <class T>
-TAPEWIND_INLINE void store(T* to, Vector<T> x, int64_t count) {
+void store(T* to, Vector<T> x, int64_t count) {
 #if defined(__AVX512F__)
   if (__builtin_constant_p(count) && count == lanes<T>) return store(to, x);
   const auto words = static_cast<__mmask16>((1U << (count * (sizeof(T) / 4))) - 1);
@@ -122,7 +120,7 @@ TAPEWIND_INLINE void store(T* to, Vector<T> x, int64_t count) {
 
 // Calls body(position, count) for each vector of `length` elements; only the last may be short.
 template <class T, class Body>
-TAPEWIND_INLINE void for_each_vector(int64_t length, Body body) {
+void for_each_vector(int64_t length, Body body) {
   int64_t at = 0;
 #pragma GCC unroll 2
   for (; at + lanes<T> <= length; at += lanes<T>) body(at, lanes<T>);
@@ -131,20 +129,20 @@ TAPEWIND_INLINE void for_each_vector(int64_t length, Body body) {
 
 // x in the first `count` lanes, and `fill` in the others.
 template <class T>
-TAPEWIND_INLINE Vector<T> padded(Vector<T> x, int64_t count, T fill) {
+Vector<T> padded(Vector<T> x, int64_t count, T fill) {
   if (__builtin_constant_p(count) && count == lanes<T>) return x;
   return first_lanes<T>(count) ? x : splat(fill);
 }
 
 // a * b + c, rounded once where the level can.
 template <class V>
-TAPEWIND_INLINE V multiply_add(V a, V b, V c) {
+V multiply_add(V a, V b, V c) {
   return std::bit_cast<V>(eigen::pmadd(packet(a), packet(b), packet(c)));
 }
 
 // Both give b if either is NaN.
 template <class V>
-TAPEWIND_INLINE V larger(V a, V b) {
+V larger(V a, V b) {
 #if defined(__x86_64__)
   if constexpr (std::is_floating_point_v<Element<V>>) {
     return std::bit_cast<V>(eigen::pmax(packet(b), packet(a)));
@@ -153,7 +151,7 @@ TAPEWIND_INLINE V larger(V a, V b) {
   return a > b ? a : b;
 }
 template <class V>
-TAPEWIND_INLINE V smaller(V a, V b) {
+V smaller(V a, V b) {
 #if defined(__x86_64__)
   if constexpr (std::is_floating_point_v<Element<V>>) {
     return std::bit_cast<V>(eigen::pmin(packet(b), packet(a)));
@@ -163,7 +161,7 @@ TAPEWIND_INLINE V smaller(V a, V b) {
 }
 
 template <class V>
-TAPEWIND_INLINE Element<V> sum_of_lanes(V x) {
+Element<V> sum_of_lanes(V x) {
   return eigen::predux(packet(x));
 }
 
