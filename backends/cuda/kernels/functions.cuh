@@ -3,13 +3,16 @@
 
 #include "common.cuh"
 
-// As Tensor::to.
+// As on the CPU: a real number that no integer holds gives the lowest one.
 template <class To, class From>
 KERNEL To convert(From x) {
-  if constexpr (is_floating<From> && !is_floating<To> && !is_same<To, bool>) {
-    return static_cast<To>(static_cast<Size>(x));
-  } else {
+  if constexpr (!is_floating<From> || is_floating<To> || is_same<To, bool>) {
     return static_cast<To>(x);
+  } else if constexpr (is_same<To, unsigned char>) {
+    return static_cast<To>(convert<Size>(x));
+  } else {
+    constexpr Word bound = Word{1} << (8 * sizeof(To) - 1);
+    return fabs(x) < static_cast<From>(bound) ? static_cast<To>(x) : static_cast<To>(bound);
   }
 }
 

@@ -1,0 +1,152 @@
+// What can be shown with no GPU.
+#include "backends/cuda/jit/compiler.hpp"
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "backends/cuda/lowering/lower.hpp"
+#include "backends/cuda/plan/steps.hpp"
+#include "backends/cuda/runtime/gpu.hpp"
+#include "core/term.hpp"
+#include "tests/backends/cuda/workload.hpp"
+
+namespace tapewind::test {
+namespace {
+
+using namespace detail;
+using namespace detail::cuda_backend;
+namespace fs = std::filesystem;
+
+const Target own_route{.route = Route::own};
+
+std::vector<Step> steps_for(const Workload& workload, const Target& target) {
+  return steps_of(*workload.schedule(), target, [](std::size_t) { return nullptr; });
+}
+
+Workload workload_named(std::string_view name) {
+  Workload workload;
+  for (const Case& one : instruction_cases()) {
+    if (one.name == name) one.build(workload);
+  }
+  return workload;
+}
+
+bool compiles(const std::string& source, int architecture = 90) {
+  return compile(source, architecture).starts_with("\177ELF");
+}
+
+class CallCollector final : public Launcher {
+ public:
+  CallCollector() : Launcher(own_route, nullptr) {}
+  void launch(const Call& call) override { calls.push_back(call); }
+  void* scratch(std::size_t /*bytes*/) override { return this; }
+  std::vector<Call> calls;
+};
+
+TEST(KernelCompiler, CompilesEveryCaseAsAPlan) {
+  std::set<std::string> sources;
+  for (const Case& one : instruction_cases()) {
+    Workload workload;
+    one.build(workload);
+    for (const Step& step : steps_for(workload, own_route)) {
+      const std::string& source = std::get<KernelStep>(step).source;
+      EXPECT_TRUE(!sources.insert(source).second || compiles(source)) << one.name;
+    }
+  }
+}
+
+TEST(KernelCompiler, CompilesEveryKernelForAnySizeAndTheOldestGpu) {
+  std::set<std::string> kernels;
+  for (const Case& one : instruction_cases()) {
+    Workload workload;
+    one.build(workload);
+    const auto schedule = workload.schedule();
+    CallCollector collector;
+    for (const Instruction& instruction : schedule->stages[0]) lower(instruction, collector);
+    for (const Call& call : collector.calls) {
+      EXPECT_TRUE(!kernels.insert(call.body.kernel->name).second ||
+                  compiles(general_source(call), 75));
+    }
+  }
+  for (const char* name :
+       {"Map", "Reduce", "Product", "Copies", "Patch", "Gather", "ScatterAdd", "Random"}) {
+    EXPECT_TRUE(kernels.contains(name)) << name;
+  }
+}
+
+TEST(KernelCompiler, SaysWhyItCouldNotCompile) {
+  EXPECT_TRUE(refuses([] { compile("int x = no_such_name;", 90); }, "no_such_name"));
+  EXPECT_TRUE(refuses([] { compile("", 52); }, "compute capability 5.2"));
+}
+
+TEST(PlanSteps, AStageIsOneKernelAndLikeStagesShareIt) {
+  EXPECT_EQ(steps_for(workload_named("product_16_300_784_float32"), {}).size(), 1);
+
+  const auto chain = steps_for(workload_named("a_chain_whose_stages_share_kernels"), {});
+  std::set<std::string> sources;
+  for (const Step& step : chain) sources.insert(std::get<KernelStep>(step).source);
+  EXPECT_EQ(chain.size(), 41);
+  EXPECT_EQ(sources.size(), 2);
+}
+
+TEST(PlanSteps, TheRouteDecidesWhoTakesAProduct) {
+  const auto goes_to_vendor = [](std::string_view name, Route route) {
+    const auto steps = steps_for(workload_named(name), {.route = route});
+    return std::holds_alternative<VendorStep>(steps.front());
+  };
+  EXPECT_FALSE(goes_to_vendor("product_16_100_10_float32", parse_route("auto")));
+  EXPECT_TRUE(goes_to_vendor("product_16_100_10_float32", parse_route("vendor")));
+  EXPECT_TRUE(goes_to_vendor("product_too_large_for_our_kernel", parse_route("")));
+  EXPECT_FALSE(goes_to_vendor("product_too_large_for_our_kernel", parse_route("own")));
+  EXPECT_TRUE(refuses([] { parse_route("fast"); }, "must be auto, vendor or own"));
+}
+
+class KernelFolder : public ::testing::Test {
+ protected:
+  void TearDown() override { fs::remove_all(folder_); }
+  fs::path only_file() const { return fs::directory_iterator(folder_)->path(); }
+
+  fs::path folder_ =
+      fs::temp_directory_path() / ("tapewind-" + std::to_string(std::random_device()()));
+  DiskCache cache_{folder_};
+};
+
+TEST_F(KernelFolder, KeepsWhatWasCompiled) {
+  const std::string source = "__global__ void nothing() {}";
+  const std::string code = compile(source, 90, cache_);
+  const auto long_ago = fs::last_write_time(only_file()) - std::chrono::hours(1);
+  fs::last_write_time(only_file(), long_ago);
+  EXPECT_EQ(compile(source, 90, cache_), code);
+  EXPECT_EQ(fs::last_write_time(only_file()), long_ago);
+  EXPECT_NE(compile(source, 80, cache_), code);
+}
+
+TEST_F(KernelFolder, DoesNotFindDamagedEntries) {
+  for (const std::uintmax_t size : {0, 10, 40, 100}) {
+    cache_.store("key", "some content");
+    ASSERT_EQ(cache_.find("key"), "some content");
+    fs::resize_file(only_file(), size);
+    EXPECT_FALSE(cache_.find("key")) << size;
+  }
+  cache_.store("key", "some content");
+  std::fstream(only_file()).seekp(-2, std::ios::end).put('?');
+  EXPECT_FALSE(cache_.find("key"));
+}
+
+TEST_F(KernelFolder, MayBeUnwritable) {
+  std::ofstream(folder_) << "a file where the folder should be";
+  cache_.store("key", "content");
+  EXPECT_FALSE(cache_.find("key"));
+}
+
+TEST(MissingGpu, IsAnErrorThatSaysWhy) {
+  EXPECT_TRUE(refuses(
+      [] {
+        zeros({1}, {DType::float32, cuda(4096)});
+      },
+      cuda_available() ? "there is no cuda:4096" : "cuda:4096 is not available: "));
+}
+
+}  // namespace
+}  // namespace tapewind::test

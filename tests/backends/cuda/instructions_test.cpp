@@ -1,0 +1,42 @@
+#include "backends/cuda/plan/plan.hpp"
+#include "backends/cuda/runtime/gpu.hpp"
+#include "tests/backends/cuda/workload.hpp"
+
+namespace tapewind::test {
+namespace {
+
+using namespace detail::cuda_backend;
+
+class Instructions : public ::testing::TestWithParam<Case> {
+ protected:
+  void SetUp() override { require_cuda(); }
+};
+
+INSTANTIATE_TEST_SUITE_P(cuda, Instructions, ::testing::ValuesIn(instruction_cases()),
+                         [](const auto& test) { return test.param.name; });
+
+TEST_P(Instructions, MatchTheCpuAndKeepTheirBitsInAPlan) {
+  Workload workload;
+  GetParam().build(workload);
+  const auto eager = run_eagerly(workload, cuda());
+  ASSERT_TRUE(agree(eager, run_eagerly(workload, cpu()), workload.magnitude));
+
+  std::array placements{Placement(workload, cuda()), Placement(workload, cuda())};
+  const auto schedule = workload.schedule();
+  workload.bind(*schedule, placements[0].addresses());
+  const auto plan = specialise(static_cast<Gpu&>(detail::backend_for(cuda())), *schedule);
+  // Vendor calls run plainly, are then captured, and are then replayed.
+  for (int round = 0; round < 3; ++round) {
+    for (Placement& placement : placements) {
+      placement.reset();
+      workload.bind(*schedule, placement.addresses());
+      plan->launch();
+    }
+    for (const Placement& placement : placements) {
+      ASSERT_TRUE(agree(placement.download(), eager, 0)) << "round " << round;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tapewind::test

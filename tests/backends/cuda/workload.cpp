@@ -1,0 +1,159 @@
+#include "tests/backends/cuda/workload.hpp"
+
+#include <cmath>
+
+#include "backends/cpu/convert.hpp"
+
+namespace tapewind::test {
+
+using detail::Layout;
+
+View View::transposed() const {
+  const std::size_t last = layout.rank() - 1;
+  View view = *this;
+  std::swap(view.layout.shape[last - 1], view.layout.shape[last]);
+  std::swap(view.layout.strides[last - 1], view.layout.strides[last]);
+  view.layout = Layout(view.layout.shape, view.layout.strides);
+  return view;
+}
+
+View View::slice(std::size_t axis, int64_t start, int64_t length, int64_t step) const {
+  View view = *this;
+  view.offset += start * layout.strides[axis];
+  view.layout.shape[axis] = length;
+  view.layout.strides[axis] *= step;
+  view.layout = Layout(view.layout.shape, view.layout.strides);
+  return view;
+}
+
+View View::expanded(const Shape& shape) const {
+  View view = *this;
+  view.layout = Layout(shape, broadcast_strides(layout, shape.size()));
+  return view;
+}
+
+View Workload::array(const Shape& shape, DType dtype, int64_t limit) {
+  View view;
+  view.buffer = buffers_.size();
+  view.dtype = dtype;
+  view.layout = Layout(shape);
+  const auto count = static_cast<std::size_t>(view.layout.numel);
+  buffers_.push_back({dtype, std::vector<std::byte>(count * size_of(dtype))});
+  for (int64_t element = 0; element < view.layout.numel; ++element) {
+    const double unit = static_cast<double>(random_() >> 11U) * 0x1p-53;
+    set(view, element,
+        is_floating(dtype) ? 2 * unit - 1 : std::floor(unit * static_cast<double>(limit)));
+  }
+  return view;
+}
+
+void Workload::set(const View& array, int64_t element, double value) {
+  const std::size_t at = static_cast<std::size_t>(element) * size_of(array.dtype);
+  detail::cpu_backend::write_as(&buffers_[array.buffer.value()].bytes[at], array.dtype, value);
+}
+
+void Workload::add(const detail::Action& action, std::vector<View> inputs,
+                   std::vector<View> outputs) {
+  const std::size_t input_count = inputs.size();
+  inputs.insert(inputs.end(), outputs.begin(), outputs.end());
+  stages_.back().push_back({action, std::move(inputs), input_count});
+}
+
+std::unique_ptr<detail::Schedule> Workload::schedule() const {
+  auto schedule = std::make_unique<detail::Schedule>();
+  for (const auto& stage : stages_) {
+    for (const Item& item : stage) {
+      for (const View& view : item.operands) {
+        schedule->operands.push_back(
+            view.buffer ? detail::Operand::array(nullptr, view.layout, view.dtype) : view.number);
+      }
+    }
+  }
+  std::span<const detail::Operand> rest = schedule->operands;
+  for (const auto& stage : stages_) {
+    auto& instructions = schedule->stages.emplace_back();
+    for (const Item& item : stage) {
+      const auto own = rest.first(item.operands.size());
+      instructions.push_back(
+          {item.action, own.first(item.input_count), own.subspan(item.input_count)});
+      rest = rest.subspan(own.size());
+    }
+  }
+  return schedule;
+}
+
+void Workload::bind(detail::Schedule& schedule, std::span<void* const> buffers) const {
+  auto operand = schedule.operands.begin();
+  for (const auto& stage : stages_) {
+    for (const Item& item : stage) {
+      for (const View& view : item.operands) {
+        if (view.buffer) {
+          operand->word = std::bit_cast<std::uint64_t>(buffers[*view.buffer]) +
+                          static_cast<std::size_t>(view.offset) * size_of(view.dtype);
+        }
+        ++operand;
+      }
+    }
+  }
+}
+
+Placement::Placement(const Workload& workload, Device device)
+    : workload_(workload), backend_(detail::backend_for(device)) {
+  for (const auto& buffer : workload.buffers()) {
+    addresses_.push_back(backend_.allocate(buffer.bytes.size()));
+  }
+  reset();
+}
+
+Placement::~Placement() {
+  for (std::size_t i = 0; i < addresses_.size(); ++i) {
+    backend_.release(addresses_[i], workload_.buffers()[i].bytes.size());
+  }
+}
+
+void Placement::reset() {
+  for (std::size_t i = 0; i < addresses_.size(); ++i) {
+    const auto& bytes = workload_.buffers()[i].bytes;
+    backend_.upload(addresses_[i], bytes.data(), bytes.size());
+  }
+}
+
+Workload::Buffers Placement::download() const {
+  Workload::Buffers buffers = workload_.buffers();
+  for (std::size_t i = 0; i < addresses_.size(); ++i) {
+    backend_.download(buffers[i].bytes.data(), addresses_[i], buffers[i].bytes.size());
+  }
+  return buffers;
+}
+
+Workload::Buffers run_eagerly(const Workload& workload, Device device) {
+  const Placement placement(workload, device);
+  const auto schedule = workload.schedule();
+  workload.bind(*schedule, placement.addresses());
+  for (const auto& stage : schedule->stages) {
+    for (const auto& instruction : stage) detail::backend_for(device).run(instruction);
+  }
+  return placement.download();
+}
+
+::testing::AssertionResult agree(const Workload::Buffers& actual, const Workload::Buffers& expected,
+                                 double roundings) {
+  using detail::cpu_backend::read_as;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const auto& [dtype, bytes] = expected[i];
+    if (std::memcmp(actual[i].bytes.data(), bytes.data(), bytes.size()) == 0) continue;
+    const double tolerance = is_floating(dtype) ? roundings * rounding_of(dtype) : 0;
+    for (std::size_t at = 0; at < bytes.size(); at += size_of(dtype)) {
+      if (std::memcmp(&actual[i].bytes[at], &bytes[at], size_of(dtype)) == 0) continue;
+      const auto got = read_as<double>(&actual[i].bytes[at], dtype);
+      const auto wanted = read_as<double>(&bytes[at], dtype);
+      const bool is_near = std::abs(got - wanted) < tolerance * std::max(1.0, std::abs(wanted));
+      if (is_near || (std::isnan(got) && std::isnan(wanted))) continue;
+      return ::testing::AssertionFailure() << "buffer " << i << ", element " << at / size_of(dtype)
+                                           << " is " << got << ", not " << wanted;
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+}  // namespace tapewind::test

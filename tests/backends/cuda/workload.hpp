@@ -1,0 +1,103 @@
+// Instructions with their data, written once and placed on any backend.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "core/backend.hpp"
+#include "tests/support/testing.hpp"
+
+namespace tapewind::test {
+
+// An array within one of a workload's buffers, or a number.
+struct View {
+  View() = default;
+  template <class T>
+  requires std::is_arithmetic_v<T> View(T value) : number(detail::Operand::number(value)) {}
+
+  // The last two axes swapped.
+  View transposed() const;
+  // Every `step`-th position of an axis.
+  View slice(std::size_t axis, int64_t start, int64_t length, int64_t step = 1) const;
+  View expanded(const Shape& shape) const;
+
+  detail::Operand number;
+  std::optional<std::size_t> buffer;
+  DType dtype = DType::float32;
+  detail::Layout layout;
+  int64_t offset = 0;
+};
+
+class Workload {
+ public:
+  struct Buffer {
+    DType dtype;
+    std::vector<std::byte> bytes;
+  };
+  using Buffers = std::vector<Buffer>;
+
+  // Real numbers are drawn from [-1, 1), and integers from [0, limit).
+  View array(const Shape& shape, DType dtype = DType::float32, int64_t limit = 100);
+  void set(const View& array, int64_t element, double value);
+  // To the last stage.
+  void add(const detail::Action& action, std::vector<View> inputs, std::vector<View> outputs);
+  void next_stage() { stages_.emplace_back(); }
+
+  const Buffers& buffers() const { return buffers_; }
+  // With null buffers, for looking at.
+  std::unique_ptr<detail::Schedule> schedule() const;
+  void bind(detail::Schedule& schedule, std::span<void* const> buffers) const;
+
+  // Sums of many terms may widen it, in proportion to their size.
+  double magnitude = 1;
+
+ private:
+  struct Item {
+    detail::Action action;
+    std::vector<View> operands;
+    std::size_t input_count;
+  };
+  Buffers buffers_;
+  std::deque<std::deque<Item>> stages_{1};
+  std::mt19937_64 random_{7};
+};
+
+// A workload's buffers in a device's memory.
+class Placement {
+ public:
+  Placement(const Workload& workload, Device device);
+  Placement(const Placement&) = delete;
+  Placement& operator=(const Placement&) = delete;
+  ~Placement();
+
+  // Puts the first contents back.
+  void reset();
+  std::span<void* const> addresses() const { return addresses_; }
+  Workload::Buffers download() const;
+
+ private:
+  const Workload& workload_;
+  detail::Backend& backend_;
+  std::vector<void*> addresses_;
+};
+
+// One instruction after another.
+Workload::Buffers run_eagerly(const Workload& workload, Device device);
+
+// Within `roundings` times rounding_of(dtype); with 0, bit for bit.
+::testing::AssertionResult agree(const Workload::Buffers& actual, const Workload::Buffers& expected,
+                                 double roundings);
+
+struct Case {
+  std::string name;
+  std::function<void(Workload&)> build;
+};
+inline std::ostream& operator<<(std::ostream& out, const Case& one) { return out << one.name; }
+
+// Between them they reach every kernel, at sizes and layouts that the op table does not.
+std::vector<Case> instruction_cases();
+
+}  // namespace tapewind::test
