@@ -17,14 +17,18 @@ tapewind_add_layer(cuda
   jit/source.cpp
   lowering/call.cpp
   lowering/copies.cpp
+  lowering/cross_entropy.cpp
   lowering/cublas.cpp
+  lowering/cudnn.cpp
   lowering/elementwise.cpp
   lowering/indexing.cpp
+  lowering/lines.cpp
   lowering/lower.cpp
   lowering/map.cpp
   lowering/product.cpp
   lowering/random.cpp
   lowering/reduce.cpp
+  lowering/softmax.cpp
   plan/kernel_graph.cpp
   plan/plan.cpp
   plan/steps.cpp

@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <optional>
+
+#include "backends/cuda/lowering/lines.hpp"
+#include "backends/cuda/lowering/lower.hpp"
+
+namespace tapewind::detail::cuda_backend {
+namespace {
+
+constexpr Kernel rows_kernel{"cross_entropy.cuh", "CrossEntropy"};
+constexpr Kernel total_kernel{"cross_entropy.cuh", "CrossEntropyTotal"};
+constexpr Kernel backward_kernel{"cross_entropy.cuh", "CrossEntropyBackward"};
+
+constexpr int64_t fewest_packed_logits = 1 << 15;
+
+// One block needs no second launch for the total, which repays a little crowding.
+std::optional<LineLayout> single_block_layout(int64_t rows, int64_t classes) {
+  for (const auto& [threads, deepest] : {std::pair(usual_threads, 4), std::pair(1024, 8)}) {
+    int members = 1;
+    while (members < classes && 2 * members * rows <= threads) members *= 2;
+    if (rows <= threads && classes <= members * deepest) {
+      return LineLayout{
+          .depth = depth_for(classes, members), .members = members, .threads = threads};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void lower(CrossEntropy kind, const Instruction& instruction, Launcher& launcher) {
+  const Operand& logits = instruction.inputs[0];
+  const Operand& loss = instruction.outputs[0];
+  const Operand& statistics = instruction.outputs[1];
+  const DType dtype = instruction.compute;
+  const int64_t rows = logits.shape()[0];
+  const AxisSplit split{rows, logits.shape()[1], 1};
+
+  const LineWork work{
+      .split = split, .dtype = dtype, .is_aligned = Word(logits).is_aligned(), .rereads = false};
+  const LineLayout layout =
+      single_block_layout(rows, split.length).value_or(choose_layout(work, launcher.target()));
+  const int64_t blocks = layout.blocks(split);
+  const std::size_t tally_bytes = 2 * size_of(dtype);
+  const void* tallies =
+      blocks == 1 ? nullptr : launcher.scratch(static_cast<std::size_t>(blocks) * tally_bytes);
+
+  Call call(rows_kernel, dtype, index_type(logits.layout->numel), kind.total, blocks == 1);
+  layout.apply(call, split, dtype);
+  call.shared_bytes += tally_bytes * static_cast<std::size_t>(layout.threads / 32);
+  call.pass(logits, instruction.inputs[1], instruction.inputs[2], loss, statistics, tallies,
+            launcher.target().faults);
+  launcher.launch(call.fix(rows, split.length));
+  if (blocks == 1) return;
+
+  Call total(total_kernel, dtype, kind.total);
+  total.shared_bytes = 2 * sizeof(double) * usual_threads / 32;
+  launcher.launch(total.pass(tallies, loss, statistics).fix(rows, blocks));
+}
+
+void lower(CrossEntropyBackward kind, const Instruction& instruction, Launcher& launcher) {
+  const auto inputs = instruction.inputs;
+  const Operand& logits = inputs[0];
+  const Operand& upstream = inputs[4];
+  const Operand& gradient = instruction.outputs[0];
+  const int64_t numel = logits.layout->numel;
+  const bool packs =
+      numel >= fewest_packed_logits && Word(logits).is_aligned() && Word(gradient).is_aligned();
+  const int width = packs ? 4 : 1;
+
+  Call call(backward_kernel, instruction.compute, index_type(numel), kind.forward.total, width,
+            upstream.is_number());
+  call.pass(logits, inputs[1], inputs[2], inputs[3], upstream, gradient);
+  call.fix(logits.shape()[0], logits.shape()[1],
+           upstream.is_array() ? upstream.layout->strides[0] : 0, upstream.dtype == DType::int64);
+  call.blocks = ceil_div(numel, width * usual_threads);
+  launcher.launch(call);
+}
+
+}  // namespace tapewind::detail::cuda_backend

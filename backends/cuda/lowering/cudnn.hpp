@@ -1,0 +1,56 @@
+// cuDNN's handle and errors, and its softmax.
+#pragma once
+
+#include <cudnn.h>
+
+#include "backends/cuda/lowering/call.hpp"
+#include "backends/cuda/runtime/handles.hpp"
+#include "backends/cuda/runtime/vendor.hpp"
+
+namespace tapewind::detail::cuda_backend {
+
+void check(cudnnStatus_t status, const char* activity);
+
+constexpr cudnnDataType_t cudnn_type(DType dtype) {
+  return dtype == DType::float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+}
+
+// A descriptor refuses arrays of more elements.
+inline constexpr int64_t most_cudnn_elements = (int64_t{1} << 31) - 1;
+
+template <class Owner>
+Owner make_cudnn(cudnnStatus_t (*create)(typename Owner::pointer*)) {
+  typename Owner::pointer object = nullptr;
+  check(create(&object), "starting cuDNN");
+  return Owner(object);
+}
+
+using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
+
+// A Softmax or SoftmaxBackward instruction.
+struct SoftmaxPass {
+  Softmax::Kind kind = Softmax::Kind::accurate;
+  bool is_backward = false;
+  DType dtype = DType::float32;
+  AxisSplit split;
+  Word x;  // Going backward, the forward result.
+  Word gradient;
+  Word out;
+};
+
+class Cudnn {
+ public:
+  explicit Cudnn(Vendor& vendor);
+
+  cudnnHandle_t handle() const { return handle_.get(); }
+
+  static bool takes(const SoftmaxPass& pass);
+  void softmax(const SoftmaxPass& pass);
+
+ private:
+  using Handle = Owned<cudnnHandle_t, cudnnDestroy>;
+  Handle handle_ = make_cudnn<Handle>(cudnnCreate);
+  TensorDescriptor array_ = make_cudnn<TensorDescriptor>(cudnnCreateTensorDescriptor);
+};
+
+}  // namespace tapewind::detail::cuda_backend
