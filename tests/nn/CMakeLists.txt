@@ -1,0 +1,1 @@
+tapewind_add_test(recurrent EVERY_ROUTE recurrent_kernel_test.cpp recurrent_test.cpp)
