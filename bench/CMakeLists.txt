@@ -8,7 +8,7 @@ target_link_libraries(tapewind-bench PRIVATE tapewind::tapewind benchmark::bench
 if(TAPEWIND_HAS_CUDA)
   target_sources(tapewind-bench PRIVATE device_copy.cpp)
   target_compile_definitions(tapewind-bench PRIVATE BENCH_DEVICE_COPY)
-  target_link_libraries(tapewind-bench PRIVATE CUDA::cudart)
+  target_link_libraries(tapewind-bench PRIVATE tapewind::cuda_libraries)
 endif()
 
 if(TAPEWIND_BUILD_TESTS)

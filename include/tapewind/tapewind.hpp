@@ -5,6 +5,7 @@
 #include "tapewind/batches.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/fused.hpp"
+#include "tapewind/io.hpp"
 #include "tapewind/nn/init.hpp"
 #include "tapewind/nn/layers.hpp"
 #include "tapewind/nn/module.hpp"

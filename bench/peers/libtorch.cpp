@@ -1,0 +1,235 @@
+// The workloads of bench/ in LibTorch. It is a program of its own so that the two libraries never
+// share a process, and with it an OpenMP runtime. peers/protocol.py describes its use and method.
+#include <torch/torch.h>
+#include <torch/version.h>
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace {
+
+using Step = std::function<void()>;
+using Setup = std::function<Step(torch::Device)>;
+
+constexpr int64_t examples = 16384;
+constexpr int64_t steps = 64;
+constexpr int64_t sequences = 16;
+constexpr int64_t input_width = 64;
+constexpr int64_t hidden_width = 128;
+
+template <class Activation>
+torch::nn::Sequential mlp(const std::vector<int64_t>& widths) {
+  torch::nn::Sequential model;
+  for (std::size_t i = 1; i < widths.size(); ++i) {
+    if (i > 1) model->push_back(Activation());
+    model->push_back(torch::nn::Linear(widths[i - 1], widths[i]));
+  }
+  return model;
+}
+
+template <class Loss>
+Step training(Loss loss, const std::shared_ptr<torch::optim::Optimizer>& optimizer,
+              const torch::Tensor& inputs, const torch::Tensor& targets, int64_t batch) {
+  return [=, start = int64_t{0}]() mutable {
+    loss(inputs.narrow(0, start, batch), targets.narrow(0, start, batch)).backward();
+    optimizer->step();
+    optimizer->zero_grad();
+    start = (start + batch) % examples;
+  };
+}
+
+template <class Activation, class Optimizer>
+Setup classifier(const std::vector<int64_t>& widths, double lr, int64_t batch) {
+  return [=](torch::Device device) {
+    torch::nn::Sequential model = mlp<Activation>(widths);
+    model->to(device);
+    const auto loss = [model](const torch::Tensor& x, const torch::Tensor& classes) mutable {
+      return torch::cross_entropy_loss(model->forward(x), classes);
+    };
+    return training(loss, std::make_shared<Optimizer>(model->parameters(), lr),
+                    torch::rand({examples, widths.front()}, device),
+                    torch::randint(widths.back(), {examples}, torch::kLong).to(device), batch);
+  };
+}
+
+Setup relu_mlp(const std::vector<int64_t>& widths, int64_t batch) {
+  return classifier<torch::nn::ReLU, torch::optim::SGD>(widths, 0.003, batch);
+}
+
+Step residual_mlp(torch::Device device) {
+  torch::nn::Linear first(32, 128);
+  torch::nn::Linear last(128, 8);
+  torch::nn::ModuleList all(first, last);
+  std::vector<torch::nn::Sequential> blocks;
+  for (int block = 0; block < 3; ++block) {
+    all->push_back(blocks.emplace_back(mlp<torch::nn::ReLU>({128, 128, 128})));
+  }
+  all->to(device);
+  const auto loss = [=](const torch::Tensor& x, const torch::Tensor& target) mutable {
+    torch::Tensor h = first(x);
+    for (auto& block : blocks) h = h + block->forward(h);
+    return torch::mse_loss(last(h), target);
+  };
+  const auto options = torch::optim::SGDOptions(0.003).momentum(0.9);
+  return training(loss, std::make_shared<torch::optim::SGD>(all->parameters(), options),
+                  torch::rand({examples, 32}, device), torch::rand({examples, 8}, device), 64);
+}
+
+Step scalar_chain(torch::Device device) {
+  return [a = torch::full({}, 1.1, device).requires_grad_()] {
+    a.mutable_grad().reset();
+    torch::Tensor v = a;
+    for (int i = 0; i < 500; ++i) v = torch::tanh(v * a);
+    v.backward();
+  };
+}
+
+template <class Cell>
+Step cell_loop(torch::Device device) {
+  Cell cell(input_width, hidden_width);
+  cell->to(device);
+  return [=, x = torch::randn({steps, sequences, input_width}, device)]() mutable {
+    cell->zero_grad();
+    torch::Tensor h = torch::zeros({sequences, hidden_width}, device);
+    for (int64_t t = 0; t < steps; ++t) h = cell(x[t], h);
+    h.sum().backward();
+  };
+}
+
+template <class Layer>
+Step whole_layer(torch::Device device) {
+  Layer layer(input_width, hidden_width);
+  layer->to(device);
+  const torch::Tensor x = torch::randn({steps, sequences, input_width}, device).requires_grad_();
+  return [=, upstream = torch::randn({steps, sequences, hidden_width}, device)]() mutable {
+    layer->zero_grad();
+    x.mutable_grad().reset();
+    std::get<0>(layer(x)).backward(upstream);
+  };
+}
+
+Setup softmax(const std::vector<int64_t>& shape, int64_t axis) {
+  return [=](torch::Device device) -> Step {
+    return [axis, x = torch::randn(shape, device)] { torch::softmax(x, axis); };
+  };
+}
+
+Step cross_entropy(torch::Device device) {
+  const torch::Tensor logits = torch::randn({4096, 50257}, device).requires_grad_();
+  return [logits, target = torch::randint(50257, {4096}, torch::kLong).to(device)] {
+    logits.mutable_grad().reset();
+    torch::cross_entropy_loss(logits, target).backward();
+  };
+}
+
+Step mlp_inference(torch::Device /*device*/) {
+  return [model = mlp<torch::nn::ReLU>({8, 64, 64, 4}), x = torch::rand({1, 8})]() mutable {
+    const torch::InferenceMode inference;
+    model->forward(x);
+  };
+}
+
+Step lstm_cell_inference(torch::Device /*device*/) {
+  std::tuple state(torch::zeros({1, hidden_width}), torch::zeros({1, hidden_width}));
+  return [state, cell = torch::nn::LSTMCell(input_width, hidden_width),
+          x = torch::randn({1, input_width})]() mutable {
+    const torch::InferenceMode inference;
+    state = cell(x, state);
+  };
+}
+
+std::map<std::string, Setup> workloads() {
+  return {
+      {"mlp_b16", relu_mlp({784, 300, 100, 10}, 16)},
+      {"mlp_b256", relu_mlp({784, 300, 100, 10}, 256)},
+      {"mlp_tiny", relu_mlp({8, 64, 64, 4}, 32)},
+      {"mlp_wide", relu_mlp({4096, 4096, 4096, 10}, 4096)},
+      {"tanh_mlp_adam",
+       classifier<torch::nn::Tanh, torch::optim::Adam>({101, 257, 129, 67, 11}, 0.001, 32)},
+      {"residual_mlp", residual_mlp},
+      {"scalar_chain_1000", scalar_chain},
+      {"rnn_cell_loop", cell_loop<torch::nn::RNNCell>},
+      {"gru_cell_loop", cell_loop<torch::nn::GRUCell>},
+      {"rnn_layer", whole_layer<torch::nn::RNN>},
+      {"lstm_layer", whole_layer<torch::nn::LSTM>},
+      {"softmax_last", softmax({4096, 1024}, -1)},
+      {"softmax_middle", softmax({64, 256, 256}, 1)},
+      {"softmax_ten", softmax({419430, 10}, -1)},
+      {"cross_entropy", cross_entropy},
+      {"latency_mlp", mlp_inference},
+      {"latency_lstm_cell", lstm_cell_inference},
+  };
+}
+
+double seconds_for(const Step& step, int64_t count, torch::Device device) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int64_t i = 0; i < count; ++i) step();
+  if (device.is_cuda()) torch::cuda::synchronize();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Microseconds per step in each of `blocks` blocks of `count` steps, shortest first.
+std::vector<double> sample(const Step& step, int64_t count, int blocks, torch::Device device) {
+  std::vector<double> times(blocks);
+  for (double& time : times) time = seconds_for(step, count, device) * 1e6 / count;
+  std::sort(times.begin(), times.end());
+  return times;
+}
+
+void measure(const std::string& name, const Step& step, torch::Device device) {
+  seconds_for(step, 3, device);
+  int64_t count = 1;
+  for (double warm = 0; warm < 0.2;) {
+    const double seconds = seconds_for(step, count, device);
+    warm += seconds;
+    if (seconds < 0.05) count += count / 2 + 1;
+  }
+  if (!name.starts_with("latency_")) {
+    std::cout << name << " libtorch " << sample(step, count, 5, device)[2] << std::endl;
+    return;
+  }
+  std::vector<double> medians;
+  std::vector<double> tails;
+  for (int run = 0; run < 5; ++run) {
+    const std::vector<double> times = sample(step, 1, 10'000, device);
+    medians.push_back(times[5'000]);
+    tails.push_back(times[9'990]);
+  }
+  std::sort(medians.begin(), medians.end());
+  std::sort(tails.begin(), tails.end());
+  std::cout << name << " libtorch " << medians[2] << '\n'
+            << name << "_p999 libtorch " << tails[2] << std::endl;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc < 4) {
+    std::cerr << "usage: " << argv[0] << " cpu|cuda THREADS WORKLOAD...\n";
+    return 2;
+  }
+  const torch::Device device(argv[1]);
+  if (device.is_cuda() && !torch::cuda::is_available()) return 0;
+  torch::set_num_threads(std::stoi(argv[2]));
+  at::globalContext().setAllowTF32CuDNN(false);
+  at::globalContext().setAllowTF32CuBLAS(false);
+  std::cout << "ready LibTorch " << TORCH_VERSION << std::endl;
+  std::cin.get();
+
+  const std::map<std::string, Setup> known = workloads();
+  for (const char* name : std::span(argv + 3, argv + argc)) {
+    const auto found = known.find(name);
+    if (found == known.end()) continue;
+    torch::manual_seed(0);
+    measure(name, found->second(device), device);
+  }
+} catch (const std::exception& error) {
+  std::cerr << "LibTorch: " << error.what() << '\n';
+  return 1;
+}

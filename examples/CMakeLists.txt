@@ -1,0 +1,35 @@
+find_package(CLI11 REQUIRED)
+
+add_library(tapewind_example_common STATIC
+  common/metrics.cpp common/program.cpp common/progress.cpp common/text.cpp)
+tapewind_set_warnings(tapewind_example_common)
+target_link_libraries(tapewind_example_common PUBLIC tapewind::tapewind PRIVATE CLI11::CLI11)
+# CLI11 takes long to optimise, and runs once.
+set_source_files_properties(common/program.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# Builds and installs <name>.cpp as tapewind-<name>.
+function(tapewind_add_example name)
+  add_executable(tapewind-${name} ${name}.cpp ${ARGN})
+  tapewind_set_warnings(tapewind-${name})
+  target_link_libraries(tapewind-${name} PRIVATE tapewind_example_common)
+  # CUDA's libraries are often outside the loader's own path.
+  set_target_properties(tapewind-${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS tapewind-${name})
+endfunction()
+
+tapewind_add_example(mnist)
+tapewind_add_example(rnn)
+tapewind_add_example(softmax)
+
+# char-rnn carries the documentation as its default text, so that it needs no file once installed.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+add_custom_command(OUTPUT documentation.cpp
+  COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -P ${CMAKE_CURRENT_SOURCE_DIR}/common/embed.cmake
+  DEPENDS ${pages} common/embed.cmake
+  COMMENT "Embedding the documentation" VERBATIM)
+tapewind_add_example(char-rnn ${CMAKE_CURRENT_BINARY_DIR}/documentation.cpp)
+
+# The README's program.
+add_executable(tapewind-quickstart quickstart.cpp)
+tapewind_set_warnings(tapewind-quickstart)
+target_link_libraries(tapewind-quickstart PRIVATE tapewind::tapewind)

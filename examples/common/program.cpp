@@ -1,0 +1,69 @@
+#include "program.hpp"
+
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <cstdlib>
+#include <iostream>
+#include <type_traits>
+
+namespace example {
+namespace {
+
+namespace tw = tapewind;
+
+std::string complaint_unless_positive(const std::string& text) {
+  const double value = std::strtod(text.c_str(), nullptr);
+  return value > 0 && std::isfinite(value) ? "" : "must be a positive number, not " + text;
+}
+
+void add(CLI::App& app, const Flag& flag) {
+  const auto add_typed = [&]<class T>(T* variable) {
+    if constexpr (std::is_same_v<T, bool>) {
+      app.add_flag(flag.name, *variable, flag.help);
+    } else {
+      CLI::Option* option = app.add_option(flag.name, *variable, flag.help);
+      if (*variable != T{}) option->capture_default_str();
+      if constexpr (std::is_arithmetic_v<T>) option->check(complaint_unless_positive);
+    }
+  };
+  std::visit(add_typed, flag.variable);
+}
+
+}  // namespace
+
+int run(const Program& program, int argc, char** argv,
+        const std::function<void(tw::Device)>& body) noexcept try {
+  std::string device = "auto";
+  int threads = 0;
+  std::uint64_t seed = 0;
+  bool eager = false;
+
+  CLI::App app(program.description);
+  if (program.mnist_folder != nullptr) {
+    app.add_option("--data", *program.mnist_folder, "The folder of MNIST's IDX or CSV files")
+        ->envname("MNIST_DIR")
+        ->required();
+  }
+  for (const Flag& flag : program.flags) add(app, flag);
+  if (Recipe* recipe = program.recipe) {
+    add(app, {"--epochs", &recipe->epochs, "Passes over the training data"});
+    add(app, {"--batch-size", &recipe->batch_size, "Examples per step"});
+    add(app, {"--lr", &recipe->lr, "The learning rate"});
+    app.add_option("--seed", seed, "For all random numbers")->capture_default_str();
+  }
+  add(app, {"--device", &device, "auto, cpu, cuda or cuda:N"});
+  add(app, {"--threads", &threads, "The most CPU threads to use"});
+  add(app, {"--eager", &eager, "Run each op at once, as if `fused` were not there"});
+  CLI11_PARSE(app, argc, argv);
+
+  if (threads > 0) tw::set_num_threads(threads);
+  if (eager) tw::set_fusion(tw::Fusion::off);
+  tw::manual_seed(seed);
+  body(tw::device(device));
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "error: " << error.what() << '\n';
+  return 1;
+}
+
+}  // namespace example

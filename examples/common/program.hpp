@@ -1,0 +1,38 @@
+// The command line that the examples share.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <tapewind/tapewind.hpp>
+#include <variant>
+#include <vector>
+
+namespace example {
+
+// What `--epochs`, `--batch-size` and `--lr` set. An example gives their defaults.
+struct Recipe {
+  int epochs;
+  int64_t batch_size;
+  double lr;
+};
+
+// A flag of an example's own. The variable's value is the default; numbers must be positive.
+struct Flag {
+  std::string name;
+  std::variant<bool*, int*, int64_t*, double*, std::string*> variable;
+  std::string help;
+};
+
+struct Program {
+  std::string description;
+  Recipe* recipe = nullptr;             // Also adds `--seed`.
+  std::string* mnist_folder = nullptr;  // Adds `--data`, which defaults to $MNIST_DIR.
+  std::vector<Flag> flags{};
+};
+
+// Reads the command line, applies `--threads`, `--seed` and `--eager`, and calls `body` with the
+// device that `--device` names. Any error is printed. Returns the exit status.
+int run(const Program& program, int argc, char** argv,
+        const std::function<void(tapewind::Device)>& body) noexcept;
+
+}  // namespace example

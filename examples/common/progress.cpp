@@ -1,0 +1,53 @@
+#include "progress.hpp"
+
+#include <unistd.h>
+
+#include <cinttypes>
+#include <cstdio>
+#include <string>
+
+namespace example {
+namespace {
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
+
+Progress::Progress(int epochs, int64_t steps_per_epoch, tapewind::Device device)
+    : epochs_(epochs), steps_per_epoch_(steps_per_epoch), on_terminal_(isatty(STDOUT_FILENO) != 0) {
+  std::printf("training on %s, %" PRId64 " steps per epoch\n", to_string(device).c_str(),
+              steps_per_epoch);
+  std::fflush(stdout);
+}
+
+void Progress::end_step() {
+  ++step_;
+  if (!on_terminal_ || seconds_since(last_drawn_) < 0.1) return;
+  constexpr int width = 40;
+  const std::string done(width * step_ / steps_per_epoch_, '=');
+  std::printf("\repoch %d/%d  [%-*s] %" PRId64 "/%" PRId64, epoch_, epochs_, width, done.c_str(),
+              step_, steps_per_epoch_);
+  std::fflush(stdout);
+  last_drawn_ = Clock::now();
+}
+
+void Progress::end_epoch(Scores training, Scores validation) {
+  if (on_terminal_) std::printf("\r\033[K");
+  std::printf(
+      "epoch %d/%d  %.2f s  loss %.4f  accuracy %.4f  validation loss %.4f  "
+      "validation accuracy %.4f\n",
+      epoch_, epochs_, seconds_since(epoch_start_), training.loss, training.accuracy,
+      validation.loss, validation.accuracy);
+  std::fflush(stdout);
+  ++epoch_;
+  step_ = 0;
+  epoch_start_ = Clock::now();
+}
+
+void Progress::finish(const char* name, double figure) const {
+  std::printf("total time %.2f s\n%s %.4f\n", seconds_since(start_), name, figure);
+}
+
+}  // namespace example

@@ -1,0 +1,169 @@
+// Runs the example programs as a user does.
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <sstream>
+
+#include "tests/io/files.hpp"
+
+namespace tapewind::test {
+namespace {
+
+struct Outcome {
+  bool says(const std::string& words) const { return output.find(words) != std::string::npos; }
+
+  // The number after each `words`.
+  std::vector<double> figures(const std::string& words) const {
+    std::vector<double> found;
+    for (auto at = output.find(words); at != std::string::npos; at = output.find(words, at + 1)) {
+      found.push_back(std::stod(output.substr(at + words.size())));
+    }
+    return found;
+  }
+
+  // The figure of the last line, which must read "<name> 0.1234".
+  double last_figure(const std::string& name) const {
+    const std::string line = output.substr(output.rfind('\n', output.size() - 2) + 1);
+    const bool well_formed = status == 0 && line.starts_with(name + " ") &&
+                             line.size() == name.size() + std::size(" 0.1234");
+    EXPECT_TRUE(well_formed) << output;
+    return well_formed ? std::stod(line.substr(name.size())) : not_a_number;
+  }
+
+  int status = 0;
+  std::string output;  // Both streams.
+};
+
+Outcome run(const std::string& name_and_flags) {
+  FILE* pipe = popen(("'" EXAMPLES_FOLDER "'/tapewind-" + name_and_flags + " 2>&1").c_str(), "r");
+  Outcome outcome;
+  for (int c = 0; (c = std::fgetc(pipe)) != EOF;) outcome.output += static_cast<char>(c);
+  const int status = pclose(pipe);
+  outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  return outcome;
+}
+
+::testing::AssertionResult fails_saying(const std::string& command, const std::string& words) {
+  const Outcome outcome = run(command);
+  if (outcome.status > 0 && outcome.says(words)) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "status " << outcome.status << ": " << outcome.output;
+}
+
+std::string in_quotes(const std::filesystem::path& path) { return "'" + path.string() + "'"; }
+
+struct StripesFolder : TemporaryFolder {
+  StripesFolder() { write_idx_files(*this, Stripes(650, 1), Stripes(100, 2)); }
+  std::string flag() const { return " --data " + in_quotes(path()); }
+};
+
+class Example : public PlacedTest {
+ protected:
+  Outcome run_here(const std::string& command) const {
+    return run(command + " --threads 1 --device " + to_string(device()));
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, Example, ::testing::ValuesIn(all_devices()),
+                         [](const auto& test) { return name_of(test.param); });
+
+// The first twenty numbers after a title line.
+Tensor printed_matrix(std::string output, const std::string& title) {
+  output.erase(0, output.find(title) + title.size());
+  std::replace_if(
+      output.begin(), output.end(), [](char c) { return c == '[' || c == ']' || c == ','; }, ' ');
+  std::istringstream words(output);
+  std::vector<double> numbers(20, not_a_number);
+  for (double& number : numbers) words >> number;
+  return tensor(numbers, {5, 4});
+}
+
+TEST_P(Example, SoftmaxPrintsTheRightNumbers) {
+  const Outcome outcome = run_here("softmax");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  std::vector<double> gradient(20, 0.05);
+  for (const int row : {0, 1, 2, 3, 4}) gradient[4 * row + row % 4] = -0.15;
+  EXPECT_TRUE(outcome.says("float64"));
+  EXPECT_TRUE(near(printed_matrix(outcome.output, "input\n")[2], {3, 3, 3, 3}));
+  EXPECT_TRUE(near(printed_matrix(outcome.output, "output\n"), std::vector(20, 0.25)));
+  EXPECT_TRUE(near(printed_matrix(outcome.output, "gradient\n"), gradient));
+}
+
+TEST_P(Example, MnistLearnsAndFollowsItsSeed) {
+  const StripesFolder data;
+  const std::string command = "mnist --epochs 2 --lr 0.02" + data.flag();
+  const Outcome outcome = run_here(command);
+  EXPECT_GE(outcome.last_figure("test accuracy"), 0.99);
+  EXPECT_TRUE(outcome.says("41 steps per epoch") && outcome.says("\nepoch 2/2 "));
+  EXPECT_TRUE(outcome.says("\ntotal time ") && !outcome.says("\r"));
+
+  const std::vector<double> losses = outcome.figures(" loss ");
+  ASSERT_EQ(losses.size(), 4U);
+  EXPECT_EQ(run_here(command).figures(" loss "), losses);
+  EXPECT_NE(run_here(command + " --seed 1").figures(" loss "), losses);
+  EXPECT_TRUE(near(values(run_here(command + " --eager").figures(" loss ")), losses, 1e-3));
+}
+
+TEST_P(Example, RnnLearnsAlikeAsALoopAndAsALayer) {
+  const StripesFolder data;
+  const std::string command = "rnn --epochs 3 --lr 0.003" + data.flag();
+  const Outcome loop = run_here(command);
+  EXPECT_GE(loop.last_figure("test accuracy"), 0.99);
+  for (const char* flag : {" --layer", " --eager"}) {
+    EXPECT_TRUE(
+        near(values(run_here(command + flag).figures(" loss ")), loop.figures(" loss "), 1e-3))
+        << flag;
+  }
+}
+
+TEST_P(Example, CharRnnLearnsAText) {
+  const std::string phrase = "the tape winds back, señor. ";
+  std::string text;
+  while (text.size() < 4000) text += phrase;
+  const TemporaryFolder folder;
+  folder.write("text", text);
+  const Outcome outcome = run_here("char-rnn --batch-size 4 --temperature 0.1 --text " +
+                                   in_quotes(folder.path() / "text"));
+  EXPECT_LT(outcome.last_figure("validation loss"), 0.1);
+  EXPECT_TRUE(outcome.says(phrase + phrase)) << outcome.output;
+}
+
+TEST_P(Example, MnistLearnsRealDigitsInOneEpoch) {
+  const char* folder = std::getenv("MNIST_DIR");
+  if (folder == nullptr || *folder == '\0') GTEST_SKIP() << "MNIST_DIR is not set";
+  const Outcome outcome = run_here("mnist --epochs 1");
+  EXPECT_TRUE(outcome.says("3750 steps per epoch"));
+  EXPECT_GE(outcome.last_figure("test accuracy"), 0.89);
+}
+
+TEST(Examples, CharRnnReadsTheDocumentationByDefault) {
+  // Guessing evenly among printable characters would give 4.55.
+  EXPECT_LT(run("char-rnn --epochs 1 --threads 1 --batch-size 8").last_figure("validation loss"),
+            4);
+}
+
+TEST(Examples, TheReadmesProgramLearns) {
+  const StripesFolder data;
+  const std::vector<double> losses = run("quickstart " + in_quotes(data.path())).figures("loss ");
+  ASSERT_EQ(losses.size(), 3U);
+  EXPECT_LT(losses.back(), losses.front() / 2);
+}
+
+TEST(Examples, SayWhatIsWrongWithTheirInput) {
+  const StripesFolder data;
+  EXPECT_TRUE(fails_saying("mnist --epochs 0" + data.flag(), "--epochs: must be a positive"));
+  EXPECT_TRUE(fails_saying("mnist --lr nan" + data.flag(), "--lr: must be a positive"));
+  EXPECT_TRUE(fails_saying("rnn --device tpu" + data.flag(), "\"tpu\" is not one of"));
+  EXPECT_TRUE(fails_saying("softmax --device cuda:99", "cuda:99"));
+
+  const std::string text_flag = "char-rnn --text " + in_quotes(data.path() / "text");
+  EXPECT_TRUE(fails_saying(text_flag, "text: No such file"));
+  data.write("text", "too short");
+  EXPECT_TRUE(fails_saying(text_flag, "the text has 9 characters"));
+
+  data.write("t10k-images-idx3-ubyte", Stripes(100, 2).idx_images().substr(0, 1000));
+  EXPECT_TRUE(fails_saying("mnist" + data.flag(), "t10k-images-idx3-ubyte: is cut short"));
+}
+
+}  // namespace
+}  // namespace tapewind::test
