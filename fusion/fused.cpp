@@ -1,11 +1,77 @@
 #include "tapewind/fused.hpp"
 
-namespace tapewind {
+#include <atomic>
+#include <cstdlib>
+#include <exception>
+#include <string_view>
 
-detail::FusedScope::FusedScope() : open_(false), exceptions_under_way_(0) {}
-detail::FusedScope::~FusedScope() noexcept(false) {}
-void detail::FusedScope::close() { open_ = exceptions_under_way_ != 0; }
-void set_fusion(Fusion /*mode*/) {}
-FusionCounters fusion_counters() { return {}; }
+#include "core/fail.hpp"
+#include "fusion/recorder.hpp"
+
+namespace tapewind {
+namespace detail {
+namespace {
+
+Fusion mode_from_environment() {
+  const char* setting = std::getenv("TAPEWIND_FUSE");
+  const std::string_view text = setting != nullptr ? setting : "";
+  if (text.empty() || text == "1") return Fusion::repeated;
+  if (text == "0") return Fusion::off;
+  if (text == "always") return Fusion::always;
+  fail("fused: TAPEWIND_FUSE is \"{}\", but must be 0, 1 or always", text);
+}
+
+std::atomic<Fusion>& mode() {
+  static std::atomic<Fusion> mode = mode_from_environment();
+  return mode;
+}
+
+constinit thread_local bool thread_is_ending = false;
+
+// Null once the thread's own objects are being destroyed; work from then on runs eagerly.
+Recorder* this_threads_recorder() {
+  struct Owner {
+    ~Owner() { thread_is_ending = true; }
+    Recorder recorder;
+  };
+  if (thread_is_ending) return nullptr;
+  thread_local Owner owner;
+  return &owner.recorder;
+}
+
+}  // namespace
+
+FusedScope::FusedScope() : exceptions_under_way_(std::uncaught_exceptions()) {
+  const Fusion wanted = mode().load(std::memory_order_relaxed);
+  if (current_sink != nullptr || wanted == Fusion::off) return;
+  if (Recorder* recorder = this_threads_recorder()) {
+    recorder->mode = wanted;
+    current_sink = recorder;
+    open_ = true;
+  }
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only when no other exception is under way.
+FusedScope::~FusedScope() noexcept(false) {
+  if (!open_) return;
+  try {
+    close();
+  } catch (...) {
+    if (std::uncaught_exceptions() == exceptions_under_way_) throw;
+  }
+}
+
+void FusedScope::close() {
+  if (std::exchange(open_, false)) std::exchange(current_sink, nullptr)->flush();
+}
+
+}  // namespace detail
+
+void set_fusion(Fusion mode) { detail::mode() = mode; }
+
+FusionCounters fusion_counters() {
+  const detail::Recorder* recorder = detail::this_threads_recorder();
+  return recorder != nullptr ? recorder->counters : FusionCounters{};
+}
 
 }  // namespace tapewind

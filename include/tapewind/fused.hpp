@@ -19,7 +19,7 @@ class FusedScope {
   void close();
 
  private:
-  bool open_;
+  bool open_ = false;
   int exceptions_under_way_;
 };
 

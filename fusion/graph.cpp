@@ -1,0 +1,159 @@
+#include "fusion/graph.hpp"
+
+#include <algorithm>
+
+namespace tapewind::detail {
+namespace {
+
+std::size_t bytes_of(const View& view) {
+  return static_cast<std::size_t>(view.layout.numel) * size_of(view.dtype);
+}
+
+View view_of(const TracedOperand& operand, Id position) {
+  if (operand.kind == Operand::Kind::absent) return {};
+  if (!operand.is_array())
+    return {.kind = operand.kind, .dtype = operand.dtype, .argument = position};
+  return {operand.kind, operand.dtype, operand.layout->layout, operand.slot,
+          operand.spans_buffer ? no_id : position};
+}
+
+// What a step's result updates, followed back to an input of the whole graph that nobody holds.
+Id original_of(const Graph& graph, const Step& step, std::size_t result) {
+  const std::optional<std::size_t> replaced = replaced_input(step.action, result);
+  if (!replaced) return no_id;
+  const View& old = step.inputs[*replaced];
+  if (old.argument != no_id || old.layout != step.outputs[result].layout) return no_id;
+  const Array& array = graph.arrays[old.array];
+  const bool is_input = array.bytes == 0;
+  return is_input && !array.held ? old.array : array.original;
+}
+
+}  // namespace
+
+bool Step::takes_formula() const {
+  const auto* reduce = std::get_if<Reduce>(&action.operation);
+  return is<Map>() || is<Product>() || (reduce != nullptr && reduce->kind != Reduce::Kind::argmax);
+}
+
+void Step::set_formula(Formula formula) {
+  own_formula = std::make_shared<const Formula>(std::move(formula));
+  action.formula = own_formula.get();
+}
+
+Graph::Graph(const Trace& trace) {
+  for (const Fate fate : trace.fates) arrays.push_back({.held = fate == Fate::held});
+  Id position = 0;
+  const auto take = [&](std::size_t count) {
+    std::vector<View> views;
+    for (; views.size() < count; ++position)
+      views.push_back(view_of(trace.operands[position], position));
+    return views;
+  };
+  for (const auto& [action, input_count, output_count] : trace.instructions) {
+    steps.push_back({action, take(input_count), take(output_count)});
+    for (std::size_t result = 0; result < output_count; ++result) {
+      const View& output = steps.back().outputs[result];
+      if (!output.is_array()) continue;
+      arrays[output.array].bytes = bytes_of(output);
+      arrays[output.array].original = original_of(*this, steps.back(), result);
+    }
+  }
+}
+
+View Graph::add_temporary(const Shape& shape, DType dtype) {
+  View view{Operand::Kind::array, dtype, Layout(shape), static_cast<Id>(arrays.size())};
+  arrays.push_back({.bytes = bytes_of(view)});
+  return view;
+}
+
+bool Graph::is_whole(const View& view) const {
+  return view.is_array() && view.layout.contiguous && bytes_of(view) == arrays[view.array].bytes;
+}
+
+std::vector<Id> Graph::producers() const {
+  std::vector<Id> result(arrays.size(), no_id);
+  for (Id index = 0; index < steps.size(); ++index) {
+    for (const View& output : steps[index].outputs) {
+      if (output.is_array()) result[output.array] = index;
+    }
+  }
+  return result;
+}
+
+std::vector<Id> Graph::use_counts() const {
+  std::vector<Id> counts(arrays.size());
+  for (const Step& step : steps) step.for_each_dependency([&](Id array) { ++counts[array]; });
+  return counts;
+}
+
+std::vector<std::size_t> Graph::earliest_stages() const {
+  const std::vector<Id> producer = producers();
+  std::vector<std::size_t> stages(steps.size());
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    steps[index].for_each_dependency([&](Id array) {
+      if (producer[array] != no_id)
+        stages[index] = std::max(stages[index], stages[producer[array]] + 1);
+    });
+  }
+  return stages;
+}
+
+std::vector<std::size_t> Graph::latest_stages() const {
+  if (steps.empty()) return {};
+  const std::vector<Id> producer = producers();
+  std::vector<std::size_t> stages = earliest_stages();
+  stages.assign(steps.size(), std::size_t{*std::max_element(stages.begin(), stages.end())});
+  for (std::size_t index = steps.size(); index-- > 0;) {
+    steps[index].for_each_dependency([&](Id array) {
+      if (producer[array] == no_id) return;
+      stages[producer[array]] = std::min(stages[producer[array]], stages[index] - 1);
+    });
+  }
+  return stages;
+}
+
+void Graph::follow(std::span<const Move> moves, Step& step) {
+  const auto moved = [&](Id array) { return array < moves.size() && moves[array].array != no_id; };
+  for (View& input : step.inputs) {
+    if (!moved(input.array)) continue;
+    input.shift += moves[input.array].shift;
+    input.array = moves[input.array].array;
+  }
+  for (Id& array : step.after) {
+    if (moved(array)) array = moves[array].array;
+  }
+}
+
+void Graph::tidy() {
+  std::erase_if(steps, [](const Step& step) { return step.outputs.empty(); });
+  const std::vector<Id> producer = producers();
+  enum class Progress { unseen, opened, placed };
+  std::vector<Progress> progress(steps.size());
+  std::vector<Step> ordered;
+  ordered.reserve(steps.size());
+  std::vector<Id> stack;
+  for (Id index = static_cast<Id>(steps.size()); index-- > 0;) stack.push_back(index);
+  while (!stack.empty()) {
+    const Id index = stack.back();
+    if (progress[index] == Progress::unseen) {
+      progress[index] = Progress::opened;
+      steps[index].for_each_dependency([&](Id array) {
+        const Id needed = producer[array];
+        if (needed != no_id && progress[needed] == Progress::unseen) stack.push_back(needed);
+      });
+      continue;
+    }
+    if (progress[index] == Progress::opened) ordered.push_back(std::move(steps[index]));
+    progress[index] = Progress::placed;
+    stack.pop_back();
+  }
+  steps = std::move(ordered);
+}
+
+View transposed(View matrix) {
+  const Layout& layout = matrix.layout;
+  matrix.layout = {{layout.shape[1], layout.shape[0]}, {layout.strides[1], layout.strides[0]}};
+  return matrix;
+}
+
+}  // namespace tapewind::detail

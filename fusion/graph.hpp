@@ -1,0 +1,100 @@
+// A trace in the form that the passes rewrite. Each array is written once and whole, by one step,
+// and the steps stand in an order in which they could run.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "fusion/trace.hpp"
+
+namespace tapewind::detail {
+
+// The position of an array, a step or an argument.
+using Id = std::uint32_t;
+inline constexpr Id no_id = UINT32_MAX;
+
+// The first arrays are the trace's slots; passes add temporaries after them.
+struct Array {
+  std::size_t bytes = 0;  // If a step writes it.
+  bool held = false;      // By somebody outside the graph.
+  // The dropped input that it is a later value of, and whose storage it would like.
+  Id original = no_id;
+};
+
+// A step's operand. A number, and an array's offset, come from an argument of the launch.
+struct View {
+  bool is_array() const { return kind == Operand::Kind::array; }
+  const Shape& shape() const { return layout.shape; }
+  bool operator==(const View&) const = default;
+
+  Operand::Kind kind = Operand::Kind::absent;
+  DType dtype = DType::float32;
+  Layout layout{};
+  Id array = no_id;
+  Id argument = no_id;    // None if the offset is known.
+  std::size_t shift = 0;  // Bytes, added to that offset.
+};
+
+// One instruction.
+struct Step {
+  template <class Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(action.operation);
+  }
+  // Whether it can have a formula: it is a map, or takes an epilogue.
+  bool takes_formula() const;
+  // The position of the first input that is the formula's and not the operation's own.
+  std::size_t first_formula_input() const { return own_input_count(action.operation); }
+  void set_formula(Formula formula);
+
+  // Calls `visit` with each array that must be complete before it runs.
+  template <class Visit>
+  void for_each_dependency(Visit visit) const {
+    for (const View& input : inputs) {
+      if (input.is_array()) visit(input.array);
+    }
+    for (const Id array : after) visit(array);
+  }
+
+  Action action;
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  std::vector<Id> after{};  // Arrays whose steps must come first, though it does not read them.
+  std::shared_ptr<const Formula> own_formula{};
+  std::size_t stage = 0;
+};
+
+struct Graph {
+  explicit Graph(const Trace& trace);
+
+  View add_temporary(const Shape& shape, DType dtype);
+  // Whether a view of an array that a step writes is all of it, in order.
+  bool is_whole(const View& view) const;
+
+  // By array: the step that writes it, if any; how many operands and orderings depend on it.
+  std::vector<Id> producers() const;
+  std::vector<Id> use_counts() const;
+  // By step: the first and the last stage in which it could run, with as few stages as possible.
+  std::vector<std::size_t> earliest_stages() const;
+  std::vector<std::size_t> latest_stages() const;
+
+  // Where an array's contents are to be found from now on.
+  struct Move {
+    Id array = no_id;  // None if it stays.
+    std::size_t shift = 0;
+  };
+  static void follow(std::span<const Move> moves, Step& step);
+
+  // Removes the steps that have no outputs, and brings the rest back into an order in which they
+  // can run, changing it as little as possible.
+  void tidy();
+
+  std::vector<Array> arrays;
+  std::vector<Step> steps;
+};
+
+// The same matrix with its two axes swapped.
+View transposed(View matrix);
+
+}  // namespace tapewind::detail

@@ -1,0 +1,50 @@
+#include <algorithm>
+
+#include "fusion/passes/passes.hpp"
+
+namespace tapewind::detail {
+namespace {
+
+// Reordering keeps results alive for longer, so it stays within runs of steps that write this much.
+constexpr std::size_t most_bytes_reordered = std::size_t{32} << 20;
+
+std::size_t bytes_written(const Graph& graph, const Step& step) {
+  std::size_t bytes = 0;
+  for (const View& output : step.outputs)
+    bytes += output.is_array() ? graph.arrays[output.array].bytes : 0;
+  return bytes;
+}
+
+}  // namespace
+
+void assign_stages(Graph& graph) {
+  const std::vector<Id> producers = graph.producers();
+  const std::vector<Id> uses = graph.use_counts();
+  const auto is_unread = [&](const View& output) {
+    return !output.is_array() || uses[output.array] == 0;
+  };
+
+  std::size_t first_stage = 0;
+  for (auto run = graph.steps.begin(); run != graph.steps.end();) {
+    std::size_t last_stage = first_stage;
+    auto end = run;
+    for (std::size_t bytes = 0; end != graph.steps.end() && bytes < most_bytes_reordered; ++end) {
+      end->stage = first_stage;
+      end->for_each_dependency([&](Id array) {
+        if (producers[array] == no_id) return;
+        end->stage = std::max(end->stage, graph.steps[producers[array]].stage + 1);
+      });
+      last_stage = std::max(last_stage, end->stage);
+      bytes += bytes_written(graph, *end);
+    }
+    // What nothing waits for goes last, all at once, and leaves the chain before it light.
+    for (; run != end; ++run) {
+      if (std::all_of(run->outputs.begin(), run->outputs.end(), is_unread)) run->stage = last_stage;
+    }
+    first_stage = last_stage + 1;
+  }
+  std::stable_sort(graph.steps.begin(), graph.steps.end(),
+                   [](const Step& a, const Step& b) { return a.stage < b.stage; });
+}
+
+}  // namespace tapewind::detail

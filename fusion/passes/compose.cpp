@@ -1,0 +1,127 @@
+#include "fusion/passes/compose.hpp"
+
+#include <algorithm>
+
+#include "core/term.hpp"
+
+namespace tapewind::detail {
+namespace {
+
+const Shape& shape_of(const Step& step) { return step.outputs.front().shape(); }
+
+const Formula& formula_of(const Step& step) {
+  return step.action.formula != nullptr ? *step.action.formula : identity_formula();
+}
+
+// Restates a map over another shape with as many elements, if its inputs' strides allow.
+bool restate(Step& map, const Shape& shape) {
+  const Shape before = shape_of(map);
+  if (before == shape) return true;
+  if (map.outputs.front().layout.numel != Layout(shape).numel) return false;
+  for (View& input : map.inputs) {
+    if (!input.is_array() || input.layout.numel == 1) {
+      input.layout = {};
+      continue;
+    }
+    const std::optional<Layout> layout =
+        reshaped({before, broadcast_strides(input.layout, before.size())}, shape);
+    if (!layout) return false;
+    input.layout = *layout;
+  }
+  for (View& output : map.outputs) output.layout = Layout(shape);
+  return true;
+}
+
+// Whether storing a result and loading it again would give back the same number.
+bool survives_storing(const Step& step, std::size_t result) {
+  const DType dtype = step.outputs[result].dtype;
+  if (dtype == step.action.compute) return true;
+  const Formula& body = formula_of(step);
+  const Register root = body.results()[result];
+  return root >= body.input_count() && is_comparison(body.nodes()[root - body.input_count()].fn);
+}
+
+std::optional<std::size_t> result_read_by(const Step& step, const View& input) {
+  for (std::size_t result = 0; result < step.outputs.size(); ++result) {
+    if (input.is_array() && step.outputs[result].array == input.array) return result;
+  }
+  return std::nullopt;
+}
+
+// Each element of the second may depend only on the same element of the first.
+bool reads_element_by_element(const Graph& graph, const Step& first, const Step& second) {
+  for (std::size_t index = 0; index < second.inputs.size(); ++index) {
+    const View& input = second.inputs[index];
+    const std::optional<std::size_t> result = result_read_by(first, input);
+    if (result && (index < second.first_formula_input() || !graph.is_whole(input) ||
+                   !survives_storing(first, *result))) {
+      return false;
+    }
+  }
+  return std::none_of(first.outputs.begin(), first.outputs.end(), [&](const View& output) {
+    return std::find(second.after.begin(), second.after.end(), output.array) != second.after.end();
+  });
+}
+
+// The host's own inputs, then each input of the two formulas once.
+std::vector<View> joint_inputs(const Step& host, const Step& first, const Step& second) {
+  const auto own = static_cast<std::ptrdiff_t>(host.first_formula_input());
+  std::vector<View> inputs(host.inputs.begin(), host.inputs.begin() + own);
+  for (const Step* step : {&first, &second}) {
+    for (const View& input : std::span(step->inputs).subspan(step->first_formula_input())) {
+      const bool known = std::find(inputs.begin() + own, inputs.end(), input) != inputs.end();
+      if (!known && !result_read_by(first, input)) inputs.push_back(input);
+    }
+  }
+  return inputs;
+}
+
+}  // namespace
+
+std::optional<Step> compose(const Graph& graph, Step first, Step second,
+                            const std::function<bool(Id)>& is_needed) {
+  if (!first.takes_formula() || !second.takes_formula() ||
+      first.action.compute != second.action.compute ||
+      formula_of(first).nodes().size() + formula_of(second).nodes().size() > Formula::max_nodes) {
+    return std::nullopt;
+  }
+  // The host keeps its operation and shape, and the other must be a map.
+  const Step& host = second.is<Map>() ? first : second;
+  Step& guest = second.is<Map>() ? second : first;
+  if (!guest.is<Map>() || !reads_element_by_element(graph, first, second) ||
+      !restate(guest, shape_of(host))) {
+    return std::nullopt;
+  }
+
+  Step joint{host.action, joint_inputs(host, first, second), {}, first.after};
+  joint.after.insert(joint.after.end(), second.after.begin(), second.after.end());
+  const std::span<const View> shared = std::span(joint.inputs).subspan(host.first_formula_input());
+  const std::size_t first_shared = host.is<Map>() ? 0 : 1;  // Input 0 is an operation's own result.
+  if (first_shared + shared.size() > Formula::max_inputs) return std::nullopt;
+
+  FormulaBuilder builder(first_shared + shared.size());
+  std::vector<Term> first_results;
+  std::vector<Term> kept_results;
+  for (const Step* step : {&first, &second}) {
+    std::vector<Term> arguments;
+    if (!step->is<Map>()) arguments.push_back(builder.input(0));
+    for (const View& input : std::span(step->inputs).subspan(step->first_formula_input())) {
+      const std::optional<std::size_t> result = result_read_by(first, input);
+      const auto place =
+          static_cast<std::size_t>(std::find(shared.begin(), shared.end(), input) - shared.begin());
+      arguments.push_back(result ? first_results[*result] : builder.input(first_shared + place));
+    }
+    const std::vector<Term> results = builder.call(formula_of(*step), arguments);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (!is_needed(step->outputs[i].array)) continue;
+      joint.outputs.push_back(step->outputs[i]);
+      kept_results.push_back(results[i]);
+    }
+    first_results = results;
+  }
+  if (kept_results.empty() || kept_results.size() > Formula::max_results) return std::nullopt;
+  joint.set_formula(builder.finish(kept_results));
+  return joint;
+}
+
+}  // namespace tapewind::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "fusion/graph.hpp"
+
+namespace tapewind::detail {
+
+// One step that does the work of two, of which the second may read the first's results but not the
+// other way round; nothing if no one instruction can. It writes only the arrays that `is_needed`.
+std::optional<Step> compose(const Graph& graph, Step first, Step second,
+                            const std::function<bool(Id array)>& is_needed);
+
+}  // namespace tapewind::detail

@@ -1,0 +1,1 @@
+tapewind_add_test(fusion EVERY_ROUTE random_program_test.cpp)
