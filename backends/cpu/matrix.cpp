@@ -12,6 +12,8 @@ constexpr int64_t l1_share = 16 * 1024;
 constexpr int64_t l2_share = 256 * 1024;
 // Sums are taken in pieces no longer than this, which also bounds their rounding error.
 constexpr int64_t deepest_block = 1024;
+// How many rows the processor can follow through memory at once.
+constexpr int64_t most_streams = 32;
 // Rows come in multiples of every tile's height.
 constexpr int64_t row_granule = 24;
 // The most elements in a block of results that is handed to a consumer, and its greatest width.
@@ -66,14 +68,21 @@ template <class T>
 Blocking blocking_for(const Multiplication<T>& p, bool has_consumer) {
   constexpr auto bytes = static_cast<int64_t>(sizeof(T));
   const int64_t panel = kernels<T>().panel_width;
-  const bool b_is_small = p.k * p.n * bytes <= l1_share;
+  const int64_t b_bytes = p.k * p.n * bytes;
+  // Rows that lie far apart are beyond the prefetchers and may crowd into a few cache sets.
+  const bool b_is_spread_out =
+      p.k > most_streams && p.b.row_stride * bytes > 512 && b_bytes > l1_share;
   Blocking blocks{};
-  blocks.packs_b = p.b.column_stride != 1 || (!b_is_small && p.m > 2 * row_granule);
-  blocks.depth = even_piece(p.k, deepest_block);
-  // Where b is read as it lies, each of its rows is a stream, and only so many can be followed.
-  if (!blocks.packs_b && p.k * p.n * bytes > l2_share) blocks.depth = even_piece(p.k, 32);
-  // Down a long column of a transposed a, every element is in another cache line.
-  blocks.packs_a = p.a.column_stride > 1 && blocks.depth > 64 && p.n > 2 * panel;
+  blocks.packs_b = p.b.column_stride != 1 || (b_is_spread_out && p.m > 2 * row_granule);
+  int64_t most_terms = deepest_block;
+  if (!blocks.packs_b && b_is_spread_out && b_bytes > l2_share) most_terms = most_streams;
+  if (const int64_t a_step = p.a.column_stride * bytes; a_step > bytes) {
+    // Each term of a transposed a is in another cache line, and those must stay for the next tile.
+    const bool is_crowded = a_step % 256 == 0 || a_step > 2048;
+    blocks.packs_a = is_crowded && std::min(p.k, most_terms) > 64 && p.n > 2 * panel;
+    most_terms = std::min<int64_t>(most_terms, blocks.packs_a ? 256 : 128);
+  }
+  blocks.depth = even_piece(p.k, most_terms);
 
   int64_t most_columns = std::max(panel, l2_share / bytes / blocks.depth);
   if (has_consumer) most_columns = std::min(most_columns, widest_result_block);
@@ -91,7 +100,8 @@ void multiply_by_tiles(const Multiplication<T>& product, Consumer<T>* consumer) 
   const Blocking blocks = blocking_for(product, consumer != nullptr);
   const bool sums_in_pieces = blocks.depth < product.k;
   Panels<T> panels(blocks.packs_b ? blocks.depth : 0, blocks.width);
-  const Scratch<T> packed_a(blocks.packs_a ? blocks.height * blocks.depth : 0);
+  const int64_t packed_stride = round_up(blocks.depth, 32) + 16;  // Never a power of two.
+  const Scratch<T> packed_a(blocks.packs_a ? blocks.height * packed_stride : 0);
   const int64_t kept_rows = sums_in_pieces ? product.m : blocks.height;
   const Scratch<T> results(consumer != nullptr ? kept_rows * blocks.width : 0);
 
@@ -104,7 +114,7 @@ void multiply_by_tiles(const Multiplication<T>& product, Consumer<T>* consumer) 
         block.k = terms.size();
         block.a = block.a.from(0, terms.begin);
         if (blocks.packs_a) {
-          const Matrix<T> packed{packed_a.data(), block.k, 1};
+          const Matrix<T> packed{packed_a.data(), packed_stride, 1};
           copy(block.a, packed, block.m, block.k);
           block.a = packed;
         }

@@ -98,15 +98,19 @@ struct Exponential {
   // For n up to the largest exponent. It is 0 for n one below the smallest.
   V power_of_two() const { return std::bit_cast<V>(biased_n << fraction_bits<V>); }
 
-  // Taylor's series of (exp(r) - 1 - r) / r^2.
+  // (exp(r) - 1 - r) / r^2: a minimax fit for float, and Taylor's series for double.
   static constexpr auto series = [] {
-    std::array<double, is_single<V> ? 6 : 12> terms{};
-    double factorial = 1;
-    for (std::size_t i = 0; i < terms.size(); ++i) {
-      factorial *= static_cast<double>(i + 2);
-      terms[terms.size() - 1 - i] = 1 / factorial;
+    if constexpr (is_single<V>) {
+      return std::array{0.00138825097, 0.00836658012, 0.0416672006, 0.166665435, 0.49999997};
+    } else {
+      std::array<double, 12> terms{};
+      double factorial = 1;
+      for (std::size_t i = 0; i < terms.size(); ++i) {
+        factorial *= static_cast<double>(i + 2);
+        terms[terms.size() - 1 - i] = 1 / factorial;
+      }
+      return terms;
     }
-    return terms;
   }();
 
   Bits<V> biased_n;
@@ -184,7 +188,20 @@ V cos(V x) {
 
 template <class V>
 V erf(V x) {
-  return lane_by_lane(x, x, [](auto value, auto) { return std::erf(value); });
+  if constexpr (is_single<V>) {
+    // Minimax fits: of erf(x) / x - 1 in x^2 up to 1, and of log(1 - erf(x)) in x - 1 from there
+    // to 4.
+    constexpr std::array inner{7.85386146e-05, -0.000801019371, 0.00518832775, -0.0268538129,
+                               0.112835854,    -0.37612626,     0.128379166};
+    constexpr std::array outer{-1.80487914e-05, 0.000268137199, -0.00196583732, 0.0100007635,
+                               -0.0415420681,   -0.843111455,   -2.63896728,    -1.84960556};
+    const V size = smaller(constant<V>(4), abs(x));
+    const V near_zero = multiply_add(size, polynomial(size * size, inner), size);
+    const V further_out = 1 - exp_of_negative(polynomial(size - 1, outer));
+    return with_sign_of(x, size < 1 ? near_zero : further_out);
+  } else {
+    return lane_by_lane(x, x, [](double value, double) { return std::erf(value); });
+  }
 }
 
 inline int64_t integer_power(int64_t base, int64_t exponent) {

@@ -28,49 +28,55 @@ struct Tiles {
     if (depth < 1) __builtin_unreachable();
     const int64_t count = ragged ? end - first : lanes<T>;
     const T* panel = p.b + first / panel_width<T> * p.b_panel_stride + first % panel_width<T>;
+    const Matrix<const T> strip = p.a.from(row, 0);
     for (int64_t column = first; column < end; column += vectors * lanes<T>) {
       std::array<std::array<V, vectors>, height> sums;
-      const auto for_each_sum = [&](auto body) {
+      // Walks the tile's place in a matrix.
+      const auto for_each_sum = [&](auto* matrix, int64_t stride, auto body) {
+        auto* corner = matrix + row * stride + column;
         unroll<height>([&](int i) {
-          unroll<vectors>([&](int j) { body(sums[i][j], row + i, column + j * lanes<T>); });
+          unroll<vectors>([&](int j) { body(sums[i][j], corner + i * stride + j * lanes<T>); });
         });
       };
-      for_each_sum([](V& sum, int64_t, int64_t) { sum = V{}; });
+      unroll<height>([&](int i) { unroll<vectors>([&](int j) { sums[i][j] = V{}; }); });
 
-      const T* a = p.a.at(row, 0);
+      const T* a = strip.data;
       const T* b = panel;
 #pragma GCC unroll 2
       for (int64_t term = 0; term < depth; ++term) {
         std::array<V, vectors> b_row;
         unroll<vectors>([&](int j) { b_row[j] = load(b + j * lanes<T>, count); });
         unroll<height>([&](int i) {
-          const V factor = splat(a[i * p.a.row_stride]);
+          const V factor = splat(a[i * strip.row_stride]);
           unroll<vectors>([&](int j) { sums[i][j] = multiply_add(factor, b_row[j], sums[i][j]); });
         });
-        a += p.a.column_stride;
+        a += strip.column_stride;
         b += p.b_row_stride;
       }
 
       if (p.addend != nullptr) {
-        for_each_sum([&](V& sum, int64_t i, int64_t j) {
-          const V addend = load(p.addend + i * p.addend_row_stride + j, count);
-          sum = multiply_add(sum, splat(p.scale), addend);
+        for_each_sum(p.addend, p.addend_row_stride, [&](V& sum, const T* addend) {
+          sum = multiply_add(sum, splat(p.scale), load(addend, count));
         });
       } else if (p.scale != 1) {
-        for_each_sum([&](V& sum, int64_t, int64_t) { sum *= p.scale; });
+        for_each_sum(p.c, 0, [&](V& sum, T*) { sum *= p.scale; });
       }
-      for_each_sum(
-          [&](V sum, int64_t i, int64_t j) { store(p.c + i * p.c_row_stride + j, sum, count); });
       panel += p.b_panel_stride;
+      for_each_sum(p.c, p.c_row_stride, [&](V sum, T* place) { store(place, sum, count); });
     }
   }
 
   void fill() const {
     constexpr int tallest = vectors < panel_vectors ? 8 : 6;
+    // A Zen 3 stalls for some 25 cycles at the end of a 6 x 2 tile, and hardly at all after a 4
+    // x 2.
+    const bool is_shallow = vectors == 2 && panel_vectors == 2 && product.k <= 64;
     int64_t row = 0;
-    // Fewer than eight sums leave the arithmetic units waiting, so 4 + 4 rows beat 6 + 2.
     const auto left = [&] { return product.m - row; };
-    for (; left() >= tallest && left() != tallest + 2; row += tallest) fill_strip<tallest>(row);
+    // Fewer than eight sums leave the arithmetic units waiting, so 4 + 4 rows beat 6 + 2.
+    for (; !is_shallow && left() >= tallest && left() != tallest + 2; row += tallest) {
+      fill_strip<tallest>(row);
+    }
     for (; left() >= 4; row += 4) fill_strip<4>(row);
     for (; left() >= 2; row += 2) fill_strip<2>(row);
     if (left() == 1) fill_strip<1>(row);
@@ -140,16 +146,23 @@ template <class T>
 [[gnu::flatten]] void transpose(const T* x, int64_t row_stride, int64_t rows, int64_t columns,
                                 T* out, int64_t out_row_stride) {
   constexpr int64_t side = lanes<T>;
-  for (int64_t row = 0; row < rows; row += side) {
-    for (int64_t column = 0; column < columns; column += side) {
-      const T* from = x + row * row_stride + column;
-      T* to = out + column * out_row_stride + row;
-      if (row + side <= rows && column + side <= columns) {
-        transpose_square(from, row_stride, side, side, to, out_row_stride);
-      } else {
-        transpose_square(from, row_stride, std::min(side, rows - row),
-                         std::min(side, columns - column), to, out_row_stride);
+  if (rows < side || columns < side) {
+    for (int64_t row = 0; row < rows; row += side) {
+      for (int64_t column = 0; column < columns; column += side) {
+        transpose_square(x + row * row_stride + column, row_stride, std::min(side, rows - row),
+                         std::min(side, columns - column), out + column * out_row_stride + row,
+                         out_row_stride);
       }
+    }
+    return;
+  }
+  // The last square each way overlaps the one before it, so that all are whole.
+  for (int64_t down = 0; down < rows; down += side) {
+    const int64_t row = std::min(down, rows - side);
+    for (int64_t across = 0; across < columns; across += side) {
+      const int64_t column = std::min(across, columns - side);
+      transpose_square(x + row * row_stride + column, row_stride, side, side,
+                       out + column * out_row_stride + row, out_row_stride);
     }
   }
 }
