@@ -119,7 +119,7 @@ std::string entry_source(const BlockShape& block, std::size_t word_count,
                          const std::string& statements) {
   return format(
       "extern \"C\" __global__ void __launch_bounds__({}{}){}\n"
-      "{}(const __grid_constant__ Words<{}> passed) {{\n{}}}\n",
+      "{}(const __grid_constant__ Words<{}> passed) {{\n  follow_previous_kernel();\n{}}}\n",
       block.threads, block.resident != 0 ? format(", {}", block.resident) : "",
       block.cluster != 1 ? format(" __cluster_dims__({}, 1, 1)", block.cluster) : "", entry_name,
       word_count, statements);
@@ -143,8 +143,9 @@ bool are_alike(const Call& a, const Call& b) {
 
 std::string merged_source(std::span<const Team> teams) {
   std::string bodies;
-  std::string statements = "  follow_previous_kernel();\n  unsigned block = blockIdx.x;\n";
+  std::string statements = "  unsigned block = blockIdx.x;\n";
   std::size_t first_word = 0;
+  BlockShape block = teams.front().front().body.block;
   for (std::size_t number = 0; number < teams.size(); ++number) {
     const Team& team = teams[number];
     const Call& call = team.front();
@@ -155,6 +156,9 @@ std::string merged_source(std::span<const Team> teams) {
                                         : format("own[{}]", passed++));
     }
     bodies += body_source(call.body, number);
+    const int resident = call.body.block.resident;
+    if (block.resident == 0 || (resident != 0 && resident < block.resident))
+      block.resident = resident;
     statements +=
         format(R"(  if (block < {total}U) {{
     const Word* own = passed.words + {first} + block / {blocks}U * {passed};
@@ -168,7 +172,7 @@ std::string merged_source(std::span<const Team> teams) {
                fmt::arg("words", fmt::join(words, ", ")), fmt::arg("number", number));
     first_word += passed * team.size();
   }
-  return bodies + entry_source(teams.front().front().body.block, first_word, statements);
+  return bodies + entry_source(block, first_word, statements);
 }
 
 }  // namespace tapewind::detail::cuda_backend

@@ -19,7 +19,7 @@ using Team = std::vector<Call>;
 bool are_alike(const Call& a, const Call& b);
 
 // One entry for all the calls, with their sizes compiled in. It takes the words that they pass,
-// call after call, and runs their blocks in that order. They have one BlockShape.
+// call after call, and runs their blocks in that order. They agree in threads and cluster.
 std::string merged_source(std::span<const Team> teams);
 
 }  // namespace tapewind::detail::cuda_backend

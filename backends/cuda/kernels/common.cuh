@@ -109,7 +109,7 @@ KERNEL void run_body(const Word (&words)[Count], unsigned block) {
   Body::run(arguments, block);
 }
 
-// Programmatic dependent launch: lets the next kernel of a graph get ready while this one runs, and
+// Programmatic dependent launch: lets the next kernel get ready while this one runs, and
 // waits until the one before has ended.
 KERNEL void follow_previous_kernel() {
 #if __CUDA_ARCH__ >= 900

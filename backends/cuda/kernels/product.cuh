@@ -8,31 +8,50 @@
 // The axis on which a factor's neighbours can be loaded as one.
 enum Packing { unpacked, packed_inner, packed_outer };
 
-// A factor seen as [batch..., outer, k], where outer is m for the left one and n for the right.
-template <class T, int Rank, int Outer, int Inner, int How>
-struct Factor {
+// Seen as [batch..., outer, k], where outer is m for the left one and n for the right.
+template <class T, int Rank>
+using Factor = Array<const T, Rank>;
+
+// A thread's way along k through `Outer` rows of a factor.
+template <class T, int Outer, int Inner, int How>
+struct Reader {
   using Tile = T[Outer][Inner];
+  static constexpr int pack_rows = How == packed_outer ? least(Outer, 4) : 1;
+  static constexpr int pack_columns = How == packed_inner ? Inner : 1;
 
-  const T* first;
-  Size strides[Rank];
+  const T* rows[Outer / pack_rows];
+  Size stride;
 
-  // Past the end of the outer axis it repeats what is inside; those results are never stored.
-  template <class Index>
-  KERNEL void load(const T* matrix, Index outer, Index outer_size, Index k, Tile& tile) const {
-    const Index outer_stride = How == packed_outer ? 1 : strides[Rank - 2];
-    const Index inner_stride = How == packed_inner ? 1 : strides[Rank - 1];
-    constexpr int rows = How == packed_outer ? least(Outer, 4) : 1;
-    constexpr int columns = How == packed_inner ? Inner : 1;
+  // Past the last row it repeats what is inside; those results are never stored.
+  template <class Index, int Rank>
+  KERNEL Reader(const Factor<T, Rank>& factor, const Position<Index, Rank>& corner, Index row,
+                Size row_count, Index k)
+      : stride(How == packed_inner ? 1 : factor.strides[Rank - 1]) {
+    const Index row_stride = How == packed_outer ? 1 : factor.strides[Rank - 2];
+    const Index start = corner.template offset<Rank - 2>(factor.strides) + k * Index(stride);
 #pragma unroll
-    for (int i = 0; i < Outer; i += rows) {
-      const T* row = matrix + least<Index>(outer + i, outer_size - rows) * outer_stride;
+    for (int i = 0; i < Outer / pack_rows; ++i) {
+      const Index inside = least<Index>(row + i * pack_rows, row_count - pack_rows);
+      rows[i] = factor.first + (start + inside * row_stride);
+    }
+  }
+
+  KERNEL void load(int ahead, Tile& tile) const {
 #pragma unroll
-      for (int j = 0; j < Inner; j += columns) {
-        const auto pack = load_pack<rows * columns>(row + (k + j) * inner_stride);
+    for (int i = 0; i < Outer; i += pack_rows) {
 #pragma unroll
-        for (int e = 0; e < rows * columns; ++e) tile[i + e % rows][j + e % columns] = pack[e];
+      for (int j = 0; j < Inner; j += pack_columns) {
+        constexpr int width = pack_rows * pack_columns;
+        const auto pack = load_pack<width>(rows[i / pack_rows] + (ahead + j) * stride);
+#pragma unroll
+        for (int e = 0; e < width; ++e) tile[i + e % pack_rows][j + e % pack_columns] = pack[e];
       }
     }
+  }
+
+  KERNEL void advance(int distance) {
+#pragma unroll
+    for (const T*& row : rows) row += distance * stride;
   }
 };
 
@@ -45,8 +64,9 @@ struct Product {
   using T = typename Formula::T;
   static constexpr int rank = Formula::rank;
   using At = Position<Index, rank>;
-  using A = Factor<T, rank, TileM, TileK, PackingA>;
-  using B = Factor<T, rank, TileN, TileK, PackingB>;
+  using A = Reader<T, TileM, TileK, PackingA>;
+  using B = Reader<T, TileN, TileK, PackingB>;
+  using Sums = T[TileM][TileN];
 
   static constexpr int slices = usual_threads / (ThreadsM * ThreadsN);
   static constexpr int block_m = TileM * ThreadsM;
@@ -59,20 +79,28 @@ struct Product {
   struct Arguments {
     Size shape[rank];
     Size k;
-    A a;
-    B b;
+    Factor<T, rank> a, b;
     Formula formula;
   };
 
   static KERNEL void run(const Arguments& args, unsigned block) {
     const At corner = corner_of(args, block);
+    const unsigned tile = threadIdx.x / LanesK;
+    const unsigned row = tile / ThreadsN % ThreadsM * TileM;
+    const unsigned column = tile % ThreadsN * TileN;
+    const unsigned slice = tile / (ThreadsM * ThreadsN) * LanesK + threadIdx.x % LanesK;
+    const Index k = slice * TileK;
+    const A a(args.a, corner, corner.on[rank - 2] + row, args.shape[rank - 2], k);
+    const B b(args.b, corner, corner.on[rank - 1] + column, args.shape[rank - 1], k);
+
     Inputs<Formula, Width> inputs[rounds];
     if constexpr (fetches_early) {
       for_own_results(args, corner,
                       [&](int round, const At& at, int) { args.formula.load(at, inputs[round]); });
     }
-
-    multiply(args, corner);
+    Sums sums = {};
+    multiply(a, b, k, args.k, sums);
+    share(sums, shared_memory<T>() + slice * slice_pitch + row * block_n + column);
     __syncthreads();
 
     for_own_results(args, corner, [&](int round, const At& at, int element) {
@@ -107,35 +135,32 @@ struct Product {
     }
   }
 
-  // Leaves each slice's sums in shared memory.
-  static KERNEL void multiply(const Arguments& args, const At& corner) {
-    const unsigned tile = threadIdx.x / LanesK;
-    const unsigned row = tile / ThreadsN % ThreadsM * TileM;
-    const unsigned column = tile % ThreadsN * TileN;
-    const unsigned slice = tile / (ThreadsM * ThreadsN) * LanesK + threadIdx.x % LanesK;
-    const T* a = args.a.first + corner.template offset<rank - 2>(args.a.strides);
-    const T* b = args.b.first + corner.template offset<rank - 2>(args.b.strides);
-    const Index length = args.k;
-
-    T sums[TileM][TileN] = {};
-    for (Index start = 0; start < length; start += Depth * slices * TileK) {
-      T left[Depth][TileM][TileK] = {};
-      T right[Depth][TileN][TileK] = {};
+  static KERNEL void multiply(A a, B b, Index k, Index length, Sums& sums) {
+    constexpr int step = slices * TileK;
+    const auto take_steps = [&](auto is_inside) {
+      typename A::Tile left[Depth] = {};
+      typename B::Tile right[Depth] = {};
 #pragma unroll
-      for (int step = 0; step < Depth; ++step) {
-        const Index k = start + (step * slices + slice) * TileK;
-        if (k >= length) continue;
-        args.a.template load<Index>(a, corner.on[rank - 2] + row, args.shape[rank - 2], k,
-                                    left[step]);
-        args.b.template load<Index>(b, corner.on[rank - 1] + column, args.shape[rank - 1], k,
-                                    right[step]);
+      for (int i = 0; i < Depth; ++i) {
+        if (!is_inside(i * step)) continue;
+        a.load(i * step, left[i]);
+        b.load(i * step, right[i]);
       }
 #pragma unroll
-      for (int step = 0; step < Depth; ++step) accumulate(left[step], right[step], sums);
+      for (int i = 0; i < Depth; ++i) accumulate(left[i], right[i], sums);
+    };
+#pragma unroll 1
+    for (Index whole = length / (Depth * step); whole != 0; --whole) {
+      take_steps([](int) { return true; });
+      a.advance(Depth * step);
+      b.advance(Depth * step);
     }
+    const Index rest = length % (Depth * step);
+    if (rest != 0) take_steps([&](int ahead) { return k + ahead < rest; });
+  }
 
+  static KERNEL void share(const Sums& sums, T* own) {
     constexpr int width = least(TileN, 4);
-    T* own = shared_memory<T>() + slice * slice_pitch + row * block_n + column;
 #pragma unroll
     for (int i = 0; i < TileM; ++i) {
 #pragma unroll
@@ -149,7 +174,7 @@ struct Product {
   }
 
   static KERNEL void accumulate(const typename A::Tile& left, const typename B::Tile& right,
-                                T (&sums)[TileM][TileN]) {
+                                Sums& sums) {
 #pragma unroll
     for (int k = 0; k < TileK; ++k) {
 #pragma unroll

@@ -65,7 +65,6 @@ Factors::Factors(const Instruction& instruction)
 Tiling choose_tiling(const Factors& factors, const Target& target) {
   const auto [m, n, k] = std::array{factors.m, factors.n, factors.k};
   const std::size_t inner = factors.epilogue.shape().size() - 1;
-  const bool a_runs_along_k = factors.a_strides[inner] == 1;
   const bool b_runs_along_k = factors.b_strides[inner] == 1;
   const bool packs_k = packs(factors, true, Packing::inner, pack_width) ||
                        packs(factors, false, Packing::inner, pack_width);
@@ -82,10 +81,10 @@ Tiling choose_tiling(const Factors& factors, const Target& target) {
   const int64_t tiles_n = ceil_div(n, t.tile_n);
   const int64_t steps = k / t.tile_k;
   const int slices =
-      power_of_two_from(std::min(steps, threads / (factors.batch * tiles_m * tiles_n)), 32);
+      power_of_two_from(std::min(steps, threads / (factors.batch * tiles_m * tiles_n)), 64);
 
   const int tiles = usual_threads / slices;
-  t.lanes_k = b_runs_along_k ? std::min(slices, 8) : a_runs_along_k ? std::min(slices, 2) : 1;
+  t.lanes_k = b_runs_along_k ? std::min(slices, 16) : 1;
   const int root = 1 << (std::bit_width(static_cast<unsigned>(tiles)) / 2);
   const int wide = b_runs_along_k ? root : std::max(root, 8);
   t.threads_n = power_of_two_from(tiles_n, std::min(tiles, wide));
@@ -116,6 +115,9 @@ Call product_call(const Factors& factors, const Tiling& tiling, const Target& ta
   call.pass(factors.b).fix_each(on_axes(factors.b_strides, shape));
   factors.epilogue.append_to(call, width, target);
 
+  // Or the assembler saves registers by putting loads off, and they wait for each other.
+  call.body.block.resident =
+      tiling.tile_m * tiling.tile_n > 16 || factors.dtype == DType::float64 ? 1 : 2;
   call.blocks = factors.batch * ceil_div(factors.m, block_m) * ceil_div(factors.n, block_n);
   const int64_t slice_pitch = ceil_div(int64_t{block_m} * block_n, 4) * 4 + 4;
   call.shared_bytes =

@@ -5,7 +5,7 @@ namespace {
 
 constexpr const char* activity = "building a graph";
 
-// Each merged kernel waits for the one before by itself, so it may be started early.
+// Every kernel waits for the one before by itself, so it may be started early.
 cudaGraphEdgeData edge_for(const Target& target) {
   cudaGraphEdgeData edge{};
   if (target.architecture >= 90) {

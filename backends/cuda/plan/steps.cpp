@@ -73,7 +73,10 @@ class Merger {
       const bool is_small = blocks_ + call.blocks <= int64_t{target.processors} * 32;
       const bool has_room = words_ + words <= Call::max_words &&
                             (alike != teams_.end() || teams_.size() < most_teams);
-      if (!is_small || !has_room || call.body.block != teams_[0][0].body.block) return false;
+      const BlockShape& block = teams_[0][0].body.block;
+      const bool fits =
+          call.body.block.threads == block.threads && call.body.block.cluster == block.cluster;
+      if (!is_small || !has_room || !fits) return false;
     }
     (alike != teams_.end() ? *alike : teams_.emplace_back()).push_back(call);
     blocks_ += call.blocks;

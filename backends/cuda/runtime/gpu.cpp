@@ -97,10 +97,18 @@ void Gpu::launch(const Call& call) {
   std::transform(call.arguments().begin(), call.arguments().end(), words.begin(),
                  [](const Call::Argument& argument) { return argument.word.value(); });
   void* parameter = words.data();
-  check(cudaLaunchKernel(kernels_.general(call), static_cast<unsigned>(call.blocks),
-                         static_cast<unsigned>(call.body.block.threads), &parameter,
-                         call.shared_bytes, stream()),
-        "launching a kernel");
+
+  // Every kernel waits for the one before by itself. This is also the cheaper launch for the host.
+  cudaLaunchAttribute starts_early{};
+  starts_early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  starts_early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(call.blocks),
+                                  .blockDim = static_cast<unsigned>(call.body.block.threads),
+                                  .dynamicSmemBytes = call.shared_bytes,
+                                  .stream = stream(),
+                                  .attrs = &starts_early,
+                                  .numAttrs = target_.architecture >= 90 ? 1U : 0U};
+  check(cudaLaunchKernelExC(&config, kernels_.general(call), &parameter), "launching a kernel");
 }
 
 }  // namespace tapewind::detail::cuda_backend

@@ -144,7 +144,7 @@ void add_products(Cases& cases) {
                {w.array({8, 8})});
        }});
   cases.push_back({"product_too_large_for_our_kernel", [](Workload& w) {
-                     w.magnitude = 3;
+                     w.draws_sixteenths = true;
                      w.add({Product{}, f32, &bias_and_relu()},
                            {w.array({520, 1028}), w.array({1028, 516}), w.array({516})},
                            {w.array({520, 516})});

@@ -41,8 +41,8 @@ View Workload::array(const Shape& shape, DType dtype, int64_t limit) {
   buffers_.push_back({dtype, std::vector<std::byte>(count * size_of(dtype))});
   for (int64_t element = 0; element < view.layout.numel; ++element) {
     const double unit = static_cast<double>(random_() >> 11U) * 0x1p-53;
-    set(view, element,
-        is_floating(dtype) ? 2 * unit - 1 : std::floor(unit * static_cast<double>(limit)));
+    const double real = draws_sixteenths ? std::floor(32 * unit) / 16 - 1 : 2 * unit - 1;
+    set(view, element, is_floating(dtype) ? real : std::floor(unit * static_cast<double>(limit)));
   }
   return view;
 }

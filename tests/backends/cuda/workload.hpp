@@ -53,6 +53,8 @@ class Workload {
 
   // Sums of many terms may widen it, in proportion to their size.
   double magnitude = 1;
+  // Sums of products of those are exact, in any order.
+  bool draws_sixteenths = false;
 
  private:
   struct Item {
