@@ -20,6 +20,7 @@ tapewind_add_layer(cuda
   lowering/cross_entropy.cpp
   lowering/cublas.cpp
   lowering/cudnn.cpp
+  lowering/cudnn_layer.cpp
   lowering/elementwise.cpp
   lowering/indexing.cpp
   lowering/lines.cpp
@@ -27,6 +28,9 @@ tapewind_add_layer(cuda
   lowering/map.cpp
   lowering/product.cpp
   lowering/random.cpp
+  lowering/recurrent.cpp
+  lowering/recurrent_own.cpp
+  lowering/recurrent_vendor.cpp
   lowering/reduce.cpp
   lowering/softmax.cpp
   plan/kernel_graph.cpp

@@ -116,6 +116,13 @@ Word place_for_product(const Instruction& instruction, Launcher& launcher) {
 
 }  // namespace
 
+void multiply_by_cublas(const Matrix& a, const Matrix& b, const Word& result, DType dtype,
+                        Launcher& launcher) {
+  launcher.call_vendor(Gemm{as_matrices(a.first, a.layout, {}).value(),
+                            as_matrices(b.first, b.layout, {}).value(), result, dtype, 1,
+                            a.layout.shape[0], b.layout.shape[1], a.layout.shape[1]});
+}
+
 void lower_to_cublas(const Instruction& instruction, Launcher& launcher) {
   const Operand& output = instruction.outputs[0];
   Shape batch = output.shape();

@@ -19,7 +19,8 @@ struct Target {
   int processors = 132;
   std::size_t shared_bytes = std::size_t{227} * 1024;  // The most that a block can have.
   Route route = Route::automatic;
-  void* faults = nullptr;  // What a kernel takes as `Faults*`.
+  void* faults = nullptr;    // What a kernel takes as `Faults*`.
+  Vendor* vendor = nullptr;  // For asking what a call will need; null with no GPU.
 };
 
 // Lowering may look at an operand's word only to ask `Word::is_aligned`, or whether an output is

@@ -18,5 +18,7 @@ void lower(Patch kind, const Instruction& instruction, Launcher& launcher);
 void lower(Gather kind, const Instruction& instruction, Launcher& launcher);
 void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher);
 void lower(Random kind, const Instruction& instruction, Launcher& launcher);
+void lower(Recurrent kind, const Instruction& instruction, Launcher& launcher);
+void lower(RecurrentBackward kind, const Instruction& instruction, Launcher& launcher);
 
 }  // namespace tapewind::detail::cuda_backend

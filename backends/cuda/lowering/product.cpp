@@ -62,6 +62,19 @@ Factors::Factors(const Instruction& instruction)
       {epilogue.extent(), extent_of(instruction.inputs[0]), extent_of(instruction.inputs[1])});
 }
 
+Factors::Factors(const Matrix& left, const Matrix& right, const Word& result, DType compute)
+    : epilogue(Elementwise::store(result, compute, {left.layout.shape[0], right.layout.shape[1]})),
+      a(left.first),
+      b(right.first),
+      a_strides(left.layout.strides),
+      b_strides{right.layout.strides[1], right.layout.strides[0]},
+      dtype(compute),
+      batch(1),
+      m(left.layout.shape[0]),
+      n(right.layout.shape[1]),
+      k(left.layout.shape[1]),
+      extent(std::max({m * n, extent_of({m, k}, a_strides), extent_of({n, k}, b_strides)})) {}
+
 Tiling choose_tiling(const Factors& factors, const Target& target) {
   const auto [m, n, k] = std::array{factors.m, factors.n, factors.k};
   const std::size_t inner = factors.epilogue.shape().size() - 1;
@@ -123,6 +136,16 @@ Call product_call(const Factors& factors, const Tiling& tiling, const Target& ta
   call.shared_bytes =
       static_cast<std::size_t>(tiling.slices() * slice_pitch) * size_of(factors.dtype);
   return call;
+}
+
+std::optional<Call> multiply(const Matrix& a, const Matrix& b, const Word& result, DType dtype,
+                             Launcher& launcher) {
+  const Factors factors(a, b, result, dtype);
+  const Target& target = launcher.target();
+  if (!prefers_cublas(factors, target))
+    return product_call(factors, choose_tiling(factors, target), target);
+  multiply_by_cublas(a, b, result, dtype, launcher);
+  return std::nullopt;
 }
 
 void lower(Product /*kind*/, const Instruction& instruction, Launcher& launcher) {

@@ -4,13 +4,14 @@
 #include <limits>
 
 #include "backends/cuda/lowering/lower.hpp"
+#include "backends/cuda/lowering/recurrent.hpp"
 #include "backends/cuda/plan/plan.hpp"
 #include "core/fail.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
 
-Target describe(int index, Route route, const FaultRecord& faults) {
+Target describe(int index, Route route, const FaultRecord& faults, Vendor* vendor) {
   const auto attribute = [&](cudaDeviceAttr which) {
     int value = 0;
     check(cudaDeviceGetAttribute(&value, which, index), "describing the GPU");
@@ -22,7 +23,8 @@ Target describe(int index, Route route, const FaultRecord& faults) {
       .processors = attribute(cudaDevAttrMultiProcessorCount),
       .shared_bytes = static_cast<std::size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
       .route = route,
-      .faults = faults.on_device()};
+      .faults = faults.on_device(),
+      .vendor = vendor};
 }
 
 class EagerLauncher final : public Launcher {
@@ -48,7 +50,8 @@ Route parse_route(std::string_view name) {
   fail("cuda: TAPEWIND_CUDA_ROUTE is \"{}\"; it must be auto, vendor or own", name);
 }
 
-Gpu::Gpu(int index, Route route) : index_(index), target_(describe(index, route, faults_)) {}
+Gpu::Gpu(int index, Route route)
+    : index_(index), target_(describe(index, route, faults_, &vendor_)) {}
 
 void Gpu::upload(void* destination, const void* host, std::size_t bytes) {
   const Turn turn(*this);
@@ -86,6 +89,12 @@ void Gpu::run(const Instruction& instruction) {
 
 std::unique_ptr<Executable> Gpu::compile(const Schedule& schedule) {
   return make_plan(*this, schedule);
+}
+
+std::optional<int64_t> Gpu::reserve_size(const Recurrent& layer, DType compute,
+                                         const RecurrentSizes& sizes) {
+  const Turn turn(*this);
+  return cuda_backend::reserve_size({sizes, layer, compute}, target_);
 }
 
 void Gpu::launch(const Call& call) {

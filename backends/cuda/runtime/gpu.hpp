@@ -40,6 +40,8 @@ class Gpu final : public Backend {
   void wait() override;
   void run(const Instruction& instruction) override;
   std::unique_ptr<Executable> compile(const Schedule& schedule) override;
+  std::optional<int64_t> reserve_size(const Recurrent& layer, DType compute,
+                                      const RecurrentSizes& sizes) override;
 
   int index() const { return index_; }
   const Target& target() const { return target_; }
@@ -61,9 +63,9 @@ class Gpu final : public Backend {
   Stream stream_ = make_stream();
   Allocator allocator_{index_};
   FaultRecord faults_{allocator_, stream()};
+  Vendor vendor_{stream(), allocator_};
   Target target_;
   KernelCache kernels_{index_, target_};
-  Vendor vendor_{stream(), allocator_};
   Staging staging_;
 };
 
