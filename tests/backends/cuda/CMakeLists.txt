@@ -2,6 +2,8 @@ tapewind_add_test(cuda_backend EVERY_ROUTE
   cases.cpp
   compiler_test.cpp
   instructions_test.cpp
+  line_cases.cpp
+  recurrent_cases.cpp
   runtime_test.cpp
   workload.cpp
 )

@@ -217,7 +217,8 @@ void add_schedules(Cases& cases) {
 
 Cases instruction_cases() {
   Cases cases;
-  for (const auto add : {add_maps, add_reductions, add_products, add_copies, add_schedules})
+  for (const auto add : {add_maps, add_reductions, add_products, add_copies, add_line_cases,
+                         add_recurrent_cases, add_schedules})
     add(cases);
   return cases;
 }

@@ -70,7 +70,9 @@ TEST(KernelCompiler, CompilesEveryKernelForAnySizeAndTheOldestGpu) {
     }
   }
   for (const char* name :
-       {"Map", "Reduce", "Product", "Copies", "Patch", "Gather", "ScatterAdd", "Random"}) {
+       {"Map", "Reduce", "Product", "Copies", "Patch", "Gather", "ScatterAdd", "Random", "Softmax",
+        "StagedSoftmax", "CrossEntropy", "CrossEntropyTotal", "CrossEntropyBackward", "Recurrence",
+        "RecurrenceBackward", "WriteLengths", "TrimSequences", "SumMiddle"}) {
     EXPECT_TRUE(kernels.contains(name)) << name;
   }
 }

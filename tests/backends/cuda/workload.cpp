@@ -47,6 +47,12 @@ View Workload::array(const Shape& shape, DType dtype, int64_t limit) {
   return view;
 }
 
+View Workload::opaque_array(int64_t count, DType dtype) {
+  View view = array({count}, dtype);
+  buffers_.back().is_opaque = true;
+  return view;
+}
+
 void Workload::set(const View& array, int64_t element, double value) {
   const std::size_t at = static_cast<std::size_t>(element) * size_of(array.dtype);
   detail::cpu_backend::write_as(&buffers_[array.buffer.value()].bytes[at], array.dtype, value);
@@ -140,7 +146,8 @@ Workload::Buffers run_eagerly(const Workload& workload, Device device) {
                                  double roundings) {
   using detail::cpu_backend::read_as;
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const auto& [dtype, bytes] = expected[i];
+    const auto& [dtype, bytes, is_opaque] = expected[i];
+    if (is_opaque) continue;
     if (std::memcmp(actual[i].bytes.data(), bytes.data(), bytes.size()) == 0) continue;
     const double tolerance = is_floating(dtype) ? roundings * rounding_of(dtype) : 0;
     for (std::size_t at = 0; at < bytes.size(); at += size_of(dtype)) {

@@ -36,11 +36,14 @@ class Workload {
   struct Buffer {
     DType dtype;
     std::vector<std::byte> bytes;
+    bool is_opaque = false;
   };
   using Buffers = std::vector<Buffer>;
 
   // Real numbers are drawn from [-1, 1), and integers from [0, limit).
   View array(const Shape& shape, DType dtype = DType::float32, int64_t limit = 100);
+  // What it holds is up to the backend, and is not compared.
+  View opaque_array(int64_t count, DType dtype);
   void set(const View& array, int64_t element, double value);
   // To the last stage.
   void add(const detail::Action& action, std::vector<View> inputs, std::vector<View> outputs);
@@ -101,5 +104,7 @@ inline std::ostream& operator<<(std::ostream& out, const Case& one) { return out
 
 // Between them they reach every kernel, at sizes and layouts that the op table does not.
 std::vector<Case> instruction_cases();
+void add_line_cases(std::vector<Case>& cases);
+void add_recurrent_cases(std::vector<Case>& cases);
 
 }  // namespace tapewind::test
