@@ -46,16 +46,23 @@ To convert(From value) {
 
 template <class T>
 T read_as(const void* element, DType dtype) {
-  return with_type(dtype, [&]<class From>(From) {
-    From value;
+  const auto read = [&]<class From>(From value) {
     std::memcpy(&value, element, sizeof value);
     return convert<T>(value);
-  });
+  };
+  if (dtype == dtype_of<T>()) [[likely]] {
+    return read(T{});
+  }
+  return with_type(dtype, read);
 }
 
 template <class T>
 void write_as(void* element, DType dtype, T value) {
-  with_type(dtype, [&]<class To>(To) { *static_cast<To*>(element) = convert<To>(value); });
+  const auto write = [&]<class To>(To) { *static_cast<To*>(element) = convert<To>(value); };
+  if (dtype == dtype_of<T>()) [[likely]] {
+    return write(T{});
+  }
+  with_type(dtype, write);
 }
 
 // Copies its first operand to `out`. Unlike other map kernels it takes any strides.

@@ -32,6 +32,14 @@ struct Matrix {
   int64_t column_stride;
 };
 
+// A hint that the element `distance` further on will soon be used. It need not exist.
+template <class T>
+void prefetch(T* near, int64_t distance) {
+  const auto address = reinterpret_cast<std::uintptr_t>(near) + distance * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<void*>(address),
+                     std::is_const_v<T> ? 0 : 1);  // NOLINT(performance-no-int-to-ptr)
+}
+
 // A matrix of whichever type its kernel is for.
 using Plane = Matrix<void>;
 

@@ -39,6 +39,41 @@ int64_t work_per_element(const Formula& formula) {
   return work;
 }
 
+// Most eager ops are one function of small contiguous arrays and numbers, which is one kernel call.
+template <class T>
+bool map_in_one_call(const Formula& formula, Operands inputs, Operands outputs) {
+  constexpr std::size_t most_inputs = 3;
+  if (formula.nodes().size() != 1 || outputs.size() != 1 || inputs.size() > most_inputs ||
+      formula.results()[0] != inputs.size()) {
+    return false;
+  }
+  const Node& node = formula.nodes()[0];
+  const MapKernel kernel = kernels<T>().maps.functions[static_cast<std::size_t>(node.fn)];
+  const int64_t count = outputs[0].layout->numel;
+  const auto is_plain = [&](const Operand& array) {
+    return array.dtype == dtype_of<T>() && array.layout->contiguous && array.layout->numel == count;
+  };
+  if (kernel == nullptr || !is_plain(outputs[0]) ||
+      repays_threads(count * work_per_element(formula)))
+    return false;
+
+  std::array<T, most_inputs> numbers;
+  std::array<Plane, most_inputs> planes;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].is_number()) {
+      numbers[i] = inputs[i].as<T>();
+      planes[i] = {&numbers[i], 0, 0};
+    } else if (is_plain(inputs[i])) {
+      planes[i] = {inputs[i].data(), 0, 1};
+    } else {
+      return false;
+    }
+  }
+  const auto [a, b, c] = node.operands;
+  kernel(planes[a], planes[b], planes[c], {outputs[0].data(), 0, 1}, 1, count);
+  return true;
+}
+
 // Rows are counted through all planes.
 template <class T>
 void map_part(Program<T>& program, const Nest& nest, Range rows, Range columns) {
@@ -79,7 +114,7 @@ template <class T>
 void map(const Formula& formula, DType compute, Operands inputs, Operands outputs) {
   with_compute_type(compute, [&]<class T>(T) {
     if (outputs[0].layout->numel == 1) return map_one_element<T>(formula, inputs, outputs);
-    map_arrays<T>(formula, inputs, outputs);
+    if (!map_in_one_call<T>(formula, inputs, outputs)) map_arrays<T>(formula, inputs, outputs);
   });
 }
 

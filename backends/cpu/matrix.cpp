@@ -12,8 +12,6 @@ constexpr int64_t l1_share = 16 * 1024;
 constexpr int64_t l2_share = 256 * 1024;
 // Sums are taken in pieces no longer than this, which also bounds their rounding error.
 constexpr int64_t deepest_block = 1024;
-// How many rows the processor can follow through memory at once.
-constexpr int64_t most_streams = 32;
 // Rows come in multiples of every tile's height.
 constexpr int64_t row_granule = 24;
 // The most elements in a block of results that is handed to a consumer, and its greatest width.
@@ -55,6 +53,9 @@ void deliver(const Multiplication<T>& product, Consumer<T>* consumer, Range rows
   }
 }
 
+// Whether rows that are this many bytes apart fall into only a few cache sets.
+constexpr bool crowds_the_cache(int64_t step) { return step % 256 == 0; }
+
 // How the tile kernel is fed.
 struct Blocking {
   bool packs_a;
@@ -69,16 +70,20 @@ Blocking blocking_for(const Multiplication<T>& p, bool has_consumer) {
   constexpr auto bytes = static_cast<int64_t>(sizeof(T));
   const int64_t panel = kernels<T>().panel_width;
   const int64_t b_bytes = p.k * p.n * bytes;
-  // Rows that lie far apart are beyond the prefetchers and may crowd into a few cache sets.
-  const bool b_is_spread_out =
-      p.k > most_streams && p.b.row_stride * bytes > 512 && b_bytes > l1_share;
+  const int64_t b_step = p.b.row_stride * bytes;
   Blocking blocks{};
-  blocks.packs_b = p.b.column_stride != 1 || (b_is_spread_out && p.m > 2 * row_granule);
   int64_t most_terms = deepest_block;
-  if (!blocks.packs_b && b_is_spread_out && b_bytes > l2_share) most_terms = most_streams;
+  if (p.b.column_stride != 1) {
+    blocks.packs_b = true;
+  } else if (p.k > 16 && b_step > 512 && b_bytes > l1_share) {
+    // Rows this far apart are beyond the prefetchers. Many rows of a repay packing them; for a few,
+    // a large b is taken in bands, so that it is still read in order.
+    blocks.packs_b = p.m > 2 * row_granule || (p.m > 8 && crowds_the_cache(b_step));
+    if (p.m <= 2 * row_granule && b_bytes > l2_share) most_terms = blocks.packs_b ? 96 : 32;
+  }
   if (const int64_t a_step = p.a.column_stride * bytes; a_step > bytes) {
     // Each term of a transposed a is in another cache line, and those must stay for the next tile.
-    const bool is_crowded = a_step % 256 == 0 || a_step > 2048;
+    const bool is_crowded = crowds_the_cache(a_step) || a_step > 2048;
     blocks.packs_a = is_crowded && std::min(p.k, most_terms) > 64 && p.n > 2 * panel;
     most_terms = std::min<int64_t>(most_terms, blocks.packs_a ? 256 : 128);
   }

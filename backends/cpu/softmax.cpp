@@ -36,6 +36,10 @@ void softmax_of_short_rows(const SoftmaxBlock<T>& block) {
     if (gradient != nullptr) {
       table.transpose(block.gradient + offset, length, count, length, gradient, batch);
     }
+    for (int64_t at = 0; at < batch * length; at += pool::alignment / sizeof(T)) {
+      prefetch(block.x + offset, batch * length + at);
+      prefetch(block.out + offset, at);
+    }
     table.softmax_columns({x, gradient, out, batch, length, count, block.log});
     table.transpose(out, batch, length, count, block.out + offset, length);
   }

@@ -23,12 +23,14 @@ constexpr int64_t round_up(int64_t a, int64_t multiple) {
 // than this, a few microseconds' worth.
 inline constexpr int64_t least_work_per_thread = 40'000;
 
+constexpr bool repays_threads(int64_t work) { return work >= 2 * least_work_per_thread; }
+
 // The user's limit, or 1 within a parallel_for.
 int available_threads();
 
 // Into how many pieces parallel_for cuts `count` items that take `work` in all.
 inline int piece_count(int64_t count, int64_t work) {
-  if (work < 2 * least_work_per_thread) return 1;
+  if (!repays_threads(work)) return 1;
   return static_cast<int>(
       std::min({count, work / least_work_per_thread, int64_t{available_threads()}}));
 }
@@ -41,7 +43,7 @@ void run_pieces(int pieces, void (*run)(const void* body, int piece), const void
 // only on the arguments and the thread limit.
 template <class Body>
 void parallel_for(int64_t count, int64_t granule, int64_t work, const Body& body) {
-  if (work < 2 * least_work_per_thread) return body(Range{0, count});
+  if (!repays_threads(work)) return body(Range{0, count});
   const int64_t granules = divide_up(count, granule);
   const int pieces = piece_count(granules, work);
   if (pieces == 1) return body(Range{0, count});

@@ -5,6 +5,9 @@ namespace tapewind::detail::cpu_backend {
 namespace TAPEWIND_LEVEL {
 namespace {
 
+// How many vectors are computed before any is stored.
+constexpr int interleaved = 4;
+
 // The elements of one row of an operand, or its one value again and again.
 template <class T>
 class RowReader {
@@ -38,9 +41,16 @@ void map_rows(const Plane& out, int64_t rows, int64_t columns, Planes... operand
   const auto map_row = [&](T* to, auto... readers) {
     std::size_t spare = 0;
     (readers.repeat_from(spares[spare++].data()), ...);
-    for_each_vector<T>(columns, [&](int64_t at, int64_t count) {
+    int64_t at = 0;
+    for (; at + interleaved * lanes<T> <= columns; at += interleaved * lanes<T>) {
+      std::array<Vector<T>, interleaved> values;
+      unroll<interleaved>([&](int i) { values[i] = Function()(readers.read(lanes<T>)...); });
+      unroll<interleaved>([&](int i) { store(to + at + i * lanes<T>, values[i]); });
+    }
+    for (; at < columns; at += lanes<T>) {
+      const int64_t count = std::min(lanes<T>, columns - at);
       store(to + at, Function()(readers.read(count)...), count);
-    });
+    }
   };
   for (int64_t row = 0; row < rows; ++row) {
     map_row(results.at(row, 0), RowReader<T>(operands, row)...);

@@ -2,6 +2,12 @@
 // to 0, and its tanh is several units in the last place off, and short of 1 where it should be 1.
 #pragma once
 
+// These functions are long chains of dependent steps. Processors overlap several chains well only
+// if their instructions alternate, which GCC on x86 arranges only when asked.
+#if defined(__x86_64__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 #include <array>
 #include <cmath>
 #include <limits>

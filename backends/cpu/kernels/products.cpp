@@ -54,7 +54,10 @@ struct Tiles {
         b += p.b_row_stride;
       }
 
-      if (p.addend != nullptr) {
+      if (p.addend != nullptr && p.scale == 1) {
+        for_each_sum(p.addend, p.addend_row_stride,
+                     [&](V& sum, const T* addend) { sum += load(addend, count); });
+      } else if (p.addend != nullptr) {
         for_each_sum(p.addend, p.addend_row_stride, [&](V& sum, const T* addend) {
           sum = multiply_add(sum, splat(p.scale), load(addend, count));
         });

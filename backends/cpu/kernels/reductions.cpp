@@ -115,11 +115,18 @@ template <class T, class How, class Term>
     return;
   }
   for (int64_t at = 0; at < columns; at += lanes<T>) totals.set(at, splat(How::identity));
-  for (int64_t row = begin; row < end; ++row) {
-    for_each_vector<T>(columns, [&](int64_t at, int64_t count) {
-      totals.set(at, How::join(totals.get(at), term(row, at, count)));
-    });
-  }
+  int64_t row = begin;
+  const auto take_rows = [&](auto height) {
+    for (; row + height <= end; row += height) {
+      for_each_vector<T>(columns, [&](int64_t at, int64_t count) {
+        Vector<T> total = totals.get(at);
+        unroll<height>([&](int i) { total = How::join(total, term(row + i, at, count)); });
+        totals.set(at, total);
+      });
+    }
+  };
+  take_rows(std::integral_constant<int, chains>());
+  take_rows(std::integral_constant<int, 1>());
 }
 
 template <class T, class How>
@@ -165,6 +172,11 @@ struct AlongRow {
     });
   }
 
+  template <class U>
+  void prefetch_next(U* element) const {
+    prefetch(element, length);
+  }
+
   int64_t start;
   int64_t length;
 };
@@ -195,6 +207,9 @@ struct DownColumns {
     }
   }
 
+  // A block is too large to fetch the next beside it.
+  void prefetch_next(const T* /*element*/) const {}
+
   int64_t row_stride;
   int64_t rows;
   int64_t columns;
@@ -206,10 +221,13 @@ void softmax_forward(const Way way, const T* x, T* out, bool logarithm) {
   typename Way::Totals peak;
   typename Way::Totals sum;
   way.template fold<MaxOfNumbers<T>>(peak, [=](int64_t at, int64_t n) { return load(x + at, n); });
+  const auto weight = [=](int64_t at, int64_t n, V max) {
+    // This is the pass that has time to spare for memory.
+    way.prefetch_next(x + at);
+    way.prefetch_next(out + at);
+    return exp_of_negative(load(x + at, n) - max);
+  };
   if (logarithm) {
-    const auto weight = [=](int64_t at, int64_t n, V max) {
-      return exp_of_negative(load(x + at, n) - max);
-    };
     way.template fold<Sum<T>>(sum, weight, peak);
     way.transform(sum, [](V total) { return log(total); });
     const auto result = [=](int64_t at, int64_t n, V max, V log_sum) {
@@ -218,9 +236,9 @@ void softmax_forward(const Way way, const T* x, T* out, bool logarithm) {
     return way.write(out, result, peak, sum);
   }
   const auto stored_weight = [=](int64_t at, int64_t n, V max) {
-    const V weight = exp_of_negative(load(x + at, n) - max);
-    store(out + at, weight, n);
-    return weight;
+    const V value = weight(at, n, max);
+    store(out + at, value, n);
+    return value;
   };
   way.template fold<Sum<T>>(sum, stored_weight, peak);
   way.transform(sum, [](V total) { return 1 / total; });
