@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# check.sh CMAKE BUILD [arguments that configure the user's project]
+# Installs a build, moves the installation, and runs a user's program that finds it there.
+set -euo pipefail
+cmake=$1 build=$2
+shift 2
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+"$cmake" --install "$build" --prefix "$scratch/installed" >/dev/null
+mv "$scratch/installed" "$scratch/moved"
+"$cmake" -S "$(dirname "$0")/user" -B "$scratch/build" -DCMAKE_PREFIX_PATH="$scratch/moved" "$@"
+"$cmake" --build "$scratch/build"
+"$scratch/build/user"
+
+shopt -s nullglob
+for program in "$scratch"/moved/bin/*; do "$program" --help >/dev/null; done
