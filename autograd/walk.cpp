@@ -73,11 +73,13 @@ class Walk final : public Backward {
   }
 
   void give(std::size_t input, Tensor gradient) override {
+    Observer::tell(&Observer::on_gradient, *entry_, input, gradient);
     deliver(sources_[current_->first_source + input], entry_->inputs[input].edge.result,
             std::move(gradient));
   }
 
   void give_window(std::size_t input, Tensor part, Window window) override {
+    Observer::tell(&Observer::on_gradient, *entry_, input, part);
     const Visit& source = visits_[sources_[current_->first_source + input]];
     const std::uint32_t result = entry_->inputs[input].edge.result;
     Spec spec = source.entry->results[result].spec;
@@ -198,6 +200,7 @@ class Walk final : public Backward {
   void run_rule(Visit& visit) {
     current_ = &visit;
     entry_ = visit.entry;
+    const ObservedPhase phase({entry_});
     SmallArray<Tensor, 1> gradients(entry_->results.size());
     bool reached = false;
     for (std::uint32_t result = 0; result < gradients.size(); ++result) {

@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "core/observer.hpp"
 #include "core/variable.hpp"
 
 namespace tapewind::detail {
@@ -121,13 +122,26 @@ class RuleEntry final : public Entry {
 void connect(Ref<Entry> entry, std::span<const Use> inputs, std::span<const Tensor> results,
              KeepResult keep);
 
+// For an op that never joins the tape. `record` and `record_all` do this for the others.
+inline void announce(const char* op, std::span<const Tensor> results,
+                     std::span<const Use> inputs = {}) {
+  Observer::tell(&Observer::on_op, op, inputs, results);
+}
+
+inline Tensor announced(const char* op, Tensor result, std::initializer_list<Use> inputs = {}) {
+  announce(op, {&result, 1}, inputs);
+  return result;
+}
+
 // For an op with several results, of which some may be undefined.
 template <class Rule>
 void record_all(const char* op, std::span<const Tensor> results, std::span<const Use> inputs,
                 const Rule& rule, KeepResult keep = KeepResult::no) {
-  if (!needs_entry(inputs)) return;
-  connect(make_ref<RuleEntry<Rule>>(op, inputs.size(), results.size(), rule), inputs, results,
-          keep);
+  if (needs_entry(inputs)) {
+    connect(make_ref<RuleEntry<Rule>>(op, inputs.size(), results.size(), rule), inputs, results,
+            keep);
+  }
+  announce(op, results, inputs);
 }
 
 template <class Rule>
@@ -135,7 +149,8 @@ Tensor record(const char* op, ValueRef value, std::initializer_list<Use> inputs,
               KeepResult keep = KeepResult::no) {
   const bool differentiable = is_floating(value->dtype);
   Tensor result = make_tensor(std::move(value));
-  if (differentiable) record_all(op, {&result, 1}, inputs, rule, keep);
+  differentiable ? record_all(op, {&result, 1}, inputs, rule, keep)
+                 : announce(op, {&result, 1}, inputs);
   return result;
 }
 

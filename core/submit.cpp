@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "core/observer.hpp"
 #include "core/small_array.hpp"
 
 namespace tapewind::detail {
@@ -29,18 +30,33 @@ void run_now(const Action& action, const Value& anchor, Inputs inputs, Outputs o
   if (can_fault(action.operation) && anchor.device == cpu()) backend.wait();
 }
 
+bool is_exposed(const Input& input) {
+  return input.value() != nullptr &&
+         input.value()->buffer->is_exposed.load(std::memory_order_relaxed);
+}
+
+void run_later(const Action& action, Device device, Inputs inputs, Outputs outputs) {
+  current_sink->accept(action, device, inputs, outputs);
+  for (const Input& input : inputs) {
+    if (is_exposed(input)) [[unlikely]] {
+      return current_sink->flush();
+    }
+  }
+}
+
 }  // namespace
 
 void submit(const Action& action, Inputs inputs, Outputs outputs) {
+  Observer::tell(&Observer::on_instruction, action, inputs, outputs);
   for (const Value* output : outputs) {
     if (output == nullptr || output->numel() == 0) continue;
-    if (current_sink != nullptr)
-      return current_sink->accept(action, output->device, inputs, outputs);
+    if (current_sink != nullptr) return run_later(action, output->device, inputs, outputs);
     return run_now(action, *output, inputs, outputs);
   }
 }
 
 void require_submitted(const Value& value) {
+  Observer::tell(&Observer::on_read, value);
   if (current_sink != nullptr && value.buffer->waiting_in.load() == current_sink) {
     current_sink->flush();
   }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
 
 #include "core/backend.hpp"
 #include "core/layout.hpp"
@@ -17,8 +18,16 @@ class Buffer : public Counted {
   Buffer(Device device, std::size_t bytes) : backend_(backend_for(device)), bytes_(bytes) {
     ++census.buffers;
   }
+  // Over memory that is somebody else's, which `lender`, if there is one, keeps alive.
+  Buffer(Device device, std::span<std::byte> memory, std::shared_ptr<const void> lender)
+      : Buffer(device, memory.size()) {
+    is_exposed = true;
+    owns_storage_ = false;
+    data_ = memory.data();
+    lender_ = std::move(lender);
+  }
   ~Buffer() {
-    release_storage();
+    if (owns_storage_) release_storage();
     --census.buffers;
   }
   static void destroy(const Buffer* buffer) { delete buffer; }
@@ -41,10 +50,16 @@ class Buffer : public Counted {
   // That sink's own number for the buffer.
   std::uint32_t slot = 0;
 
+  // Code outside the library may write to the memory. It is then never overwritten, and an
+  // instruction that reads it never waits in a sink.
+  std::atomic<bool> is_exposed = false;
+
  private:
+  bool owns_storage_ = true;
   Backend& backend_;
   std::size_t bytes_;
   std::byte* data_ = nullptr;
+  std::shared_ptr<const void> lender_;
 };
 
 // Storage with a shape and strides. Nobody who holds a value ever sees it change.
@@ -53,6 +68,8 @@ struct Value : Counted {
   Value(const Shape& shape, DType dtype, Device device);
   // Another view of `base`'s buffer, starting `shift` elements after it.
   Value(const Value& base, const Layout& view, int64_t shift);
+  // Elements that are already in `buffer`, from `offset` bytes on.
+  Value(Ref<Buffer> buffer, std::size_t offset, const Layout& layout, DType dtype, Device device);
   static void destroy(const Value* value);
 
   const Shape& shape() const { return layout.shape; }

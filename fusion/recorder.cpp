@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "core/observer.hpp"
 #include "fusion/explain.hpp"
 
 namespace tapewind::detail {
@@ -30,6 +31,7 @@ void Recorder::accept(const Action& action, Device device, Inputs inputs, Output
 
 void Recorder::flush() {
   if (recording_.empty()) return;
+  const ObservedPhase phase(Phase{});
   // On the CPU a fault is known by now, so it is thrown now, as soon as every result is in place.
   const bool may_have_faulted = recording_.can_fault() && recording_.trace().device == cpu();
   try {
