@@ -19,6 +19,9 @@ target_compile_features(tapewind PUBLIC cxx_std_20)
 target_include_directories(tapewind PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tapewind PRIVATE fmt::fmt)
 
+# The sources that the build writes, which clang-tidy needs too.
+add_custom_target(tapewind_generated)
+
 add_subdirectory(core)
 add_subdirectory(backends)
 add_subdirectory(fusion)

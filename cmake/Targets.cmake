@@ -16,6 +16,12 @@ function(tapewind_set_warnings target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
     $<$<BOOL:${TAPEWIND_WARNINGS_AS_ERRORS}>:-Werror>)
+  # The scripts ask for a unity build, which compiles each target as one unit and so reads the
+  # system's headers once. File-local names must therefore differ within a target.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  if(CMAKE_UNITY_BUILD) # g++ takes each included source for a header.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
 endfunction()
 
 # Adds the object library tapewind_<name> to the library. Whatever else it needs at link time must

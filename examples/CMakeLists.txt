@@ -27,6 +27,8 @@ add_custom_command(OUTPUT documentation.cpp
   COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -P ${CMAKE_CURRENT_SOURCE_DIR}/common/embed.cmake
   DEPENDS ${pages} common/embed.cmake
   COMMENT "Embedding the documentation" VERBATIM)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/documentation.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 tapewind_add_example(char-rnn ${CMAKE_CURRENT_BINARY_DIR}/documentation.cpp)
 
 # The README's program.

@@ -14,7 +14,7 @@ Term through_sigmoid(Term gradient, Term y) { return gradient * (y - y * y); }
 
 // Each cell starts from the gradients of its new state and of y. Its first result is what reaches
 // the old state other than through the weights.
-const Formula& plain_cell(Cell cell) {
+const Formula& plain_gradient(Cell cell) {
   if (cell == Cell::relu) {
     return formula([](Term dh, Term dy, Term h) {
       return std::array{Term(0), where(h <= 0, 0, dh + dy)};
@@ -25,7 +25,7 @@ const Formula& plain_cell(Cell cell) {
   });
 }
 
-const Formula& lstm_cell() {
+const Formula& lstm_gradient() {
   return formula([](Term dh, Term dy, Term dc, Term i, Term f, Term g, Term o, Term old_c, Term c) {
     const Term all_dh = dh + dy;
     const Term all_dc = dc + through_tanh(all_dh * o, tanh(c));
@@ -39,7 +39,7 @@ const Formula& lstm_cell() {
 }
 
 // Its gates' gradients come twice: for the input's share of them, then for the state's.
-const Formula& gru_cell() {
+const Formula& gru_gradient() {
   return formula([](Term dh, Term dy, Term r, Term z, Term n, Term h_n, Term old_h) {
     const Term all_dh = dh + dy;
     const Term dn = through_tanh(all_dh * (1 - z), n);
@@ -111,19 +111,19 @@ class BackwardPass {
     if (layer_.cell == Cell::lstm) {
       const T* c = reserve_ + layer_.kept.c_start;
       const Matrix<T> dc = dc_.from(rows.begin, 0);
-      layer_.apply(lstm_cell(), rows.size(),
+      layer_.apply(lstm_gradient(), rows.size(),
                    {dh, dy, dc, at(kept, 0), at(kept, 1), at(kept, 2), at(kept, 3),
                     at(layer_.before(c)), at(layer_.after(c)),  //
                     dh, dc, at(input_gates_, 0), at(input_gates_, 1), at(input_gates_, 2),
                     at(input_gates_, 3)});
     } else if (layer_.cell == Cell::gru) {
-      layer_.apply(gru_cell(), rows.size(),
+      layer_.apply(gru_gradient(), rows.size(),
                    {dh, dy, at(kept, 0), at(kept, 1), at(kept, 2), at(kept, 3),
                     at(layer_.before(reserve_)),  //
                     dh, at(input_gates_, 0), at(input_gates_, 1), at(input_gates_, 2),
                     at(state_gates_, 0), at(state_gates_, 1), at(state_gates_, 2)});
     } else {
-      layer_.apply(plain_cell(layer_.cell), rows.size(),
+      layer_.apply(plain_gradient(layer_.cell), rows.size(),
                    {dh, dy, at(layer_.after(reserve_)), dh, at(input_gates_)});
     }
   }

@@ -6,7 +6,7 @@
 namespace tapewind::detail::cpu_backend {
 namespace {
 
-constexpr int64_t work_per_element = 8;
+constexpr int64_t softmax_work = 8;
 
 template <class T>
 SoftmaxBlock<T> block_at(SoftmaxBlock<T> block, int64_t offset, int64_t rows, int64_t columns) {
@@ -49,7 +49,7 @@ template <class T>
 void softmax(const Softmax& operation, const Operand& x, const T* gradient, T* out) {
   const KernelsOf<T>& table = kernels<T>();
   const AxisSplit split = split_at(x.shape(), operation.axis);
-  const int64_t work = x.layout->numel * work_per_element;
+  const int64_t work = x.layout->numel * softmax_work;
   const SoftmaxBlock<T> whole{.x = x.data<const T>(),
                               .gradient = gradient,
                               .out = out,

@@ -7,6 +7,8 @@ add_custom_command(OUTPUT ${embedded}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/jit/embed.cmake
   DEPENDS ${kernel_files} jit/embed.cmake
   COMMENT "Embedding the CUDA kernels" VERBATIM)
+add_custom_target(tapewind_cuda_kernels DEPENDS ${embedded})
+add_dependencies(tapewind_generated tapewind_cuda_kernels)
 
 tapewind_add_layer(cuda
   ${embedded}
@@ -43,6 +45,7 @@ tapewind_add_layer(cuda
   runtime/handles.cpp
   runtime/uploads.cpp
 )
+add_dependencies(tapewind_cuda tapewind_cuda_kernels)
 target_include_directories(tapewind_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tapewind_cuda PRIVATE tapewind::cuda_libraries)
 target_link_libraries(tapewind PRIVATE tapewind::cuda_libraries)

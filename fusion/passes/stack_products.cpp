@@ -10,7 +10,7 @@ namespace {
 
 // Stacking costs a copy and a stage, which only many short products repay.
 constexpr std::size_t fewest_products = 4;
-constexpr int64_t most_rows = 128;
+constexpr int64_t most_stacked_rows = 128;
 constexpr std::size_t most_result_bytes = std::size_t{16} << 20;
 
 bool can_stack(const Graph& graph, const Step& step) {
@@ -18,7 +18,7 @@ bool can_stack(const Graph& graph, const Step& step) {
   const View& result = step.outputs[0];
   const Array& array = graph.arrays[result.array];
   const auto same_for_every_row = [](const View& input) { return input.layout.rank() < 2; };
-  return result.layout.rank() == 2 && result.shape()[0] <= most_rows && !array.held &&
+  return result.layout.rank() == 2 && result.shape()[0] <= most_stacked_rows && !array.held &&
          array.bytes % Schedule::vector_alignment == 0 &&
          std::all_of(step.inputs.begin() + 2, step.inputs.end(), same_for_every_row);
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the scripts share: messages, system packages, and the build.
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 build_dir=$root/build/release
 
 say() { printf '%s\n' "$*" >&2; }
@@ -49,11 +49,13 @@ install_build_packages() {
   install_packages "${packages[@]}" "$@" || true
 }
 
-# Takes further arguments for CMake. Its report is shown only if it fails.
+# Takes further arguments for CMake. Its report is shown only if it fails. A new build is a unity
+# build, which takes half the time; one that is already there stays as it is.
 configure() {
   local report
+  if [[ ! -f $build_dir/CMakeCache.txt ]]; then set -- -DCMAKE_UNITY_BUILD=ON "$@"; fi
   command -v cmake >/dev/null || die "cmake is not installed"
-  if ! report=$(cd "$root" && cmake --preset release "$@" 2>&1); then
+  if ! report=$(cd "$root" && cmake --preset release -B "$build_dir" "$@" 2>&1); then
     say "$report"
     die "CMake could not configure the build"
   fi

@@ -88,7 +88,7 @@ MapKernel kernel_of(Function /*function*/) {
 }
 
 template <class T>
-void install(KernelsOf<T>& kernels) {
+void add_map_kernels(KernelsOf<T>& kernels) {
   using V = Vector<T>;
   const auto define = [&]<class Function>(Fn fn, Function /*function*/) {
     kernels.maps.functions[static_cast<std::size_t>(fn)] = map<T, Function>;
@@ -131,9 +131,9 @@ void install(KernelsOf<T>& kernels) {
 
 template <>
 void install_maps<Level::TAPEWIND_LEVEL>(Kernels& kernels) {
-  TAPEWIND_LEVEL::install(kernels.float32);
-  TAPEWIND_LEVEL::install(kernels.float64);
-  TAPEWIND_LEVEL::install(kernels.int64);
+  TAPEWIND_LEVEL::add_map_kernels(kernels.float32);
+  TAPEWIND_LEVEL::add_map_kernels(kernels.float64);
+  TAPEWIND_LEVEL::add_map_kernels(kernels.int64);
 }
 
 }  // namespace tapewind::detail::cpu_backend

@@ -188,7 +188,7 @@ template <class T>
 }
 
 template <class T>
-void install(KernelsOf<T>& kernels) {
+void add_product_kernels(KernelsOf<T>& kernels) {
   kernels.lanes = lanes<T>;
   kernels.panel_width = panel_width<T>;
   kernels.multiply_tiles = multiply_tiles<T>;
@@ -202,8 +202,8 @@ void install(KernelsOf<T>& kernels) {
 
 template <>
 void install_products<Level::TAPEWIND_LEVEL>(Kernels& kernels) {
-  TAPEWIND_LEVEL::install(kernels.float32);
-  TAPEWIND_LEVEL::install(kernels.float64);
+  TAPEWIND_LEVEL::add_product_kernels(kernels.float32);
+  TAPEWIND_LEVEL::add_product_kernels(kernels.float64);
 }
 
 }  // namespace tapewind::detail::cpu_backend

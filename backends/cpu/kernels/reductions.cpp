@@ -304,7 +304,7 @@ template <class T>
 }
 
 template <class T>
-void install(KernelsOf<T>& kernels) {
+void add_reduction_kernels(KernelsOf<T>& kernels) {
   kernels.sum = {reduce_rows<T, Sum<T>>, reduce_columns<T, Sum<T>>};
   kernels.max = {reduce_rows<T, Max<T>>, reduce_columns<T, Max<T>>};
   if constexpr (std::is_floating_point_v<T>) {
@@ -320,9 +320,9 @@ void install(KernelsOf<T>& kernels) {
 
 template <>
 void install_reductions<Level::TAPEWIND_LEVEL>(Kernels& kernels) {
-  TAPEWIND_LEVEL::install(kernels.float32);
-  TAPEWIND_LEVEL::install(kernels.float64);
-  TAPEWIND_LEVEL::install(kernels.int64);
+  TAPEWIND_LEVEL::add_reduction_kernels(kernels.float32);
+  TAPEWIND_LEVEL::add_reduction_kernels(kernels.float64);
+  TAPEWIND_LEVEL::add_reduction_kernels(kernels.int64);
 }
 
 }  // namespace tapewind::detail::cpu_backend

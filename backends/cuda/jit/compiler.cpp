@@ -23,7 +23,7 @@ constexpr std::array kernel_files{
 
 constexpr std::array options{"--std=c++20", "--device-as-default-execution-space", "--fmad=false"};
 
-void check(nvrtcResult result) {
+void check_nvrtc(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) fail("cuda: NVRTC failed: {}", nvrtcGetErrorString(result));
 }
 
@@ -40,26 +40,26 @@ Program make_program(const std::string& source) {
     texts.push_back(file.text);
   }
   nvrtcProgram program = nullptr;
-  check(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
-                           texts.data(), names.data()));
+  check_nvrtc(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu",
+                                 static_cast<int>(names.size()), texts.data(), names.data()));
   return Program(program);
 }
 
 std::string fetch(const Program& program, nvrtcResult (*get_size)(nvrtcProgram, std::size_t*),
                   nvrtcResult (*get)(nvrtcProgram, char*)) {
   std::size_t size = 0;
-  check(get_size(program.get(), &size));
+  check_nvrtc(get_size(program.get(), &size));
   std::string bytes(size, '\0');
-  check(get(program.get(), bytes.data()));
+  check_nvrtc(get(program.get(), bytes.data()));
   return bytes;
 }
 
 // The newest that NVRTC knows and that is no newer than the GPU's.
 int nearest_known(int architecture) {
   int count = 0;
-  check(nvrtcGetNumSupportedArchs(&count));
+  check_nvrtc(nvrtcGetNumSupportedArchs(&count));
   std::vector<int> known(static_cast<std::size_t>(count));
-  check(nvrtcGetSupportedArchs(known.data()));
+  check_nvrtc(nvrtcGetSupportedArchs(known.data()));
   const auto newer = std::upper_bound(known.begin(), known.end(), architecture);
   if (newer == known.begin()) {
     fail("cuda: this GPU has compute capability {}, but the CUDA toolkit needs {} or more",
@@ -72,7 +72,7 @@ int nearest_known(int architecture) {
 std::string toolchain_key() {
   int major = 0;
   int minor = 0;
-  check(nvrtcVersion(&major, &minor));
+  check_nvrtc(nvrtcVersion(&major, &minor));
   std::string everything;
   for (const char* option : options) everything += option;
   for (const KernelFile& file : kernel_files) everything += file.text;

@@ -13,7 +13,7 @@
 namespace tapewind::detail::cuda_backend {
 namespace {
 
-void check(cublasStatus_t status) {
+void check_cublas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS)
     fail("cuda: cuBLAS failed: {}", cublasGetStatusString(status));
 }
@@ -22,11 +22,11 @@ class Cublas {
  public:
   explicit Cublas(Vendor& vendor) : workspace_(vendor.allocator().block(workspace_bytes)) {
     cublasHandle_t handle = nullptr;
-    check(cublasCreate(&handle));
+    check_cublas(cublasCreate(&handle));
     handle_.reset(handle);
-    check(cublasSetStream(handle, vendor.stream()));
+    check_cublas(cublasSetStream(handle, vendor.stream()));
     // After the stream, which resets it. Without one of ours, cuBLAS allocates during a capture.
-    check(cublasSetWorkspace(handle, workspace_.get(), workspace_bytes));
+    check_cublas(cublasSetWorkspace(handle, workspace_.get(), workspace_bytes));
   }
   cublasHandle_t handle() const { return handle_.get(); }
 
@@ -84,9 +84,9 @@ struct Gemm {
 
   void operator()(Vendor& vendor) const {
     cublasHandle_t handle = vendor.get<Cublas>().handle();
-    check(dtype == DType::float32
-              ? run<float>(handle, cublasSgemm_64, cublasSgemmStridedBatched_64)
-              : run<double>(handle, cublasDgemm_64, cublasDgemmStridedBatched_64));
+    check_cublas(dtype == DType::float32
+                     ? run<float>(handle, cublasSgemm_64, cublasSgemmStridedBatched_64)
+                     : run<double>(handle, cublasDgemm_64, cublasDgemmStridedBatched_64));
   }
 
   template <class T>

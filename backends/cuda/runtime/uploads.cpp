@@ -8,7 +8,7 @@
 namespace tapewind::detail::cuda_backend {
 namespace {
 
-constexpr const char* activity = "copying to the GPU";
+constexpr const char* uploading = "copying to the GPU";
 
 // Transfers run on a stream of their own, each into a landing area that nothing else uses.
 class DoubleBuffer final : public UploadQueue {
@@ -19,13 +19,13 @@ class DoubleBuffer final : public UploadQueue {
 
   std::span<std::byte> prepare(std::size_t bytes) override {
     Slot& slot = slots_[current_ ^= 1U];
-    check(cudaEventSynchronize(slot.landed.get()), activity);
+    check(cudaEventSynchronize(slot.landed.get()), uploading);
     if (slot.landing == nullptr || slot.landing.get_deleter().bytes < bytes) {
       const Gpu::Turn turn(gpu_);
       const std::size_t room = std::max<std::size_t>(bytes, 1);
       slot.host = make_pinned(room);
       slot.landing = gpu_.allocator().block(room);
-      check(cudaEventRecord(slot.vacated.get(), gpu_.stream()), activity);
+      check(cudaEventRecord(slot.vacated.get(), gpu_.stream()), uploading);
     }
     bytes_ = bytes;
     return {slot.host.get(), bytes};
@@ -34,21 +34,21 @@ class DoubleBuffer final : public UploadQueue {
   void send() override {
     const CurrentDevice current(gpu_.index());
     const Slot& slot = slots_[current_];
-    check(cudaStreamWaitEvent(stream_.get(), slot.vacated.get()), activity);
+    check(cudaStreamWaitEvent(stream_.get(), slot.vacated.get()), uploading);
     check(cudaMemcpyAsync(slot.landing.get(), slot.host.get(), bytes_, cudaMemcpyHostToDevice,
                           stream_.get()),
-          activity);
-    check(cudaEventRecord(slot.landed.get(), stream_.get()), activity);
+          uploading);
+    check(cudaEventRecord(slot.landed.get(), stream_.get()), uploading);
   }
 
   void receive(void* destination) override {
     const Gpu::Turn turn(gpu_);
     const Slot& slot = slots_[current_];
-    check(cudaStreamWaitEvent(gpu_.stream(), slot.landed.get()), activity);
+    check(cudaStreamWaitEvent(gpu_.stream(), slot.landed.get()), uploading);
     check(cudaMemcpyAsync(destination, slot.landing.get(), bytes_, cudaMemcpyDeviceToDevice,
                           gpu_.stream()),
-          activity);
-    check(cudaEventRecord(slot.vacated.get(), gpu_.stream()), activity);
+          uploading);
+    check(cudaEventRecord(slot.vacated.get(), gpu_.stream()), uploading);
   }
 
  private:
@@ -78,7 +78,7 @@ void Staging::upload(void* destination, std::span<const std::byte> data, cudaStr
 
     std::memcpy(page.get() + used_, data.data(), bytes);
     check(cudaMemcpyAsync(next, page.get() + used_, bytes, cudaMemcpyHostToDevice, stream),
-          activity);
+          uploading);
     used_ += (bytes + pool::alignment - 1) / pool::alignment * pool::alignment;
     next += bytes;
     data = data.subspan(bytes);
@@ -86,10 +86,10 @@ void Staging::upload(void* destination, std::span<const std::byte> data, cudaStr
 }
 
 void Staging::turn_page(cudaStream_t stream) {
-  check(cudaEventRecord(pages_[current_].drained.get(), stream), activity);
+  check(cudaEventRecord(pages_[current_].drained.get(), stream), uploading);
   current_ = (current_ + 1) % pages_.size();
   used_ = 0;
-  check(cudaEventSynchronize(pages_[current_].drained.get()), activity);
+  check(cudaEventSynchronize(pages_[current_].drained.get()), uploading);
 }
 
 std::unique_ptr<UploadQueue> make_double_buffer(Gpu& gpu) {

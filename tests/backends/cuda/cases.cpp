@@ -11,8 +11,6 @@ namespace {
 using namespace detail;
 using Cases = std::vector<Case>;
 
-constexpr DType f32 = DType::float32;
-constexpr DType f64 = DType::float64;
 constexpr DType i64 = DType::int64;
 
 const Formula& bias_and_relu() {

@@ -10,9 +10,6 @@ using namespace detail;
 using Kind = Softmax::Kind;
 using Total = CrossEntropy::Total;
 
-constexpr DType f32 = DType::float32;
-constexpr DType f64 = DType::float64;
-
 struct Lines {
   const char* name;
   Shape shape;  // The axis is 1.

@@ -12,6 +12,9 @@
 
 namespace tapewind::test {
 
+inline constexpr DType f32 = DType::float32;
+inline constexpr DType f64 = DType::float64;
+
 // An array within one of a workload's buffers, or a number.
 struct View {
   View() = default;
