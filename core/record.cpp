@@ -14,7 +14,10 @@ void connect(Ref<Entry> entry, std::span<const Use> inputs, std::span<const Tens
 
   const auto attach = [&](std::uint32_t index, Ref<Entry> owner) {
     Variable& result = *TensorAccess::variable(results[index]);
-    added.results[index].spec = Spec::of(*result.value);
+    Spec& spec = added.results[index].spec;  // Field by field, which is faster than a whole copy.
+    spec.shape = result.value->shape();
+    spec.dtype = result.value->dtype;
+    spec.device = result.value->device;
     result.edge = {std::move(owner), index};
   };
   for (std::uint32_t index = 1; index < results.size(); ++index) {

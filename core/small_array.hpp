@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <type_traits>
 
 #include "core/pool.hpp"
 
@@ -16,7 +17,12 @@ class SmallArray {
       : size_(size),
         first_(size <= Inline ? reinterpret_cast<T*>(inline_.data())
                               : PoolAllocator<T>().allocate(size)) {
-    std::uninitialized_value_construct_n(first_, size_);
+    // Clearing a large element before it is constructed costs as much as a small op.
+    if constexpr (std::is_trivially_default_constructible_v<T>) {
+      std::uninitialized_value_construct_n(first_, size_);
+    } else {
+      std::uninitialized_default_construct_n(first_, size_);
+    }
   }
   SmallArray(const SmallArray&) = delete;
   SmallArray& operator=(const SmallArray&) = delete;

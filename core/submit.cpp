@@ -35,8 +35,8 @@ bool is_exposed(const Input& input) {
          input.value()->buffer->is_exposed.load(std::memory_order_relaxed);
 }
 
-void run_later(const Action& action, Device device, Inputs inputs, Outputs outputs) {
-  current_sink->accept(action, device, inputs, outputs);
+void run_later(const Action& action, Inputs inputs, Outputs outputs) {
+  current_sink->accept(action, inputs, outputs);
   for (const Input& input : inputs) {
     if (is_exposed(input)) [[unlikely]] {
       return current_sink->flush();
@@ -50,7 +50,7 @@ void submit(const Action& action, Inputs inputs, Outputs outputs) {
   Observer::tell(&Observer::on_instruction, action, inputs, outputs);
   for (const Value* output : outputs) {
     if (output == nullptr || output->numel() == 0) continue;
-    if (current_sink != nullptr) return run_later(action, output->device, inputs, outputs);
+    if (current_sink != nullptr) return run_later(action, inputs, outputs);
     return run_now(action, *output, inputs, outputs);
   }
 }

@@ -9,23 +9,36 @@
 
 namespace tapewind::detail {
 
-// What an op passes to an instruction: a value, a number, or nothing.
+// What an op passes to an instruction: a value, a number, or nothing. It is two whole words, which
+// compilers keep in registers.
 class Input {
  public:
   Input() = default;
-  Input(const Value& array) : value_(&array) {}
-  Input(const ValueRef& array_or_null) : value_(array_or_null.get()) {}
-  Input(Number number) : number_(Operand::number(number)) {}
+  Input(const Value& array) : Input(&array) {}
+  Input(const ValueRef& array_or_null) : Input(array_or_null.get()) {}
+  Input(Number number)
+      : kind_(number.is_integer() ? Kind::integer : Kind::real),
+        word_(Operand::number(number).word) {}
   template <class T>
   requires std::is_arithmetic_v<T> Input(T number) : Input(Number(number)) {}
 
-  const Value* value() const { return value_; }
+  const Value* value() const {
+    return kind_ == Kind::value_or_null ? std::bit_cast<const Value*>(word_) : nullptr;
+  }
   // If there is no value.
-  const Operand& number() const { return number_; }
+  Operand number() const {
+    if (kind_ == Kind::value_or_null) return {};
+    return {Operand::Kind::number, kind_ == Kind::integer ? DType::int64 : DType::float64, nullptr,
+            word_};
+  }
 
  private:
-  const Value* value_ = nullptr;
-  Operand number_;
+  enum class Kind : std::uint64_t { value_or_null, integer, real };
+
+  explicit Input(const Value* value) : word_(std::bit_cast<std::uint64_t>(value)) {}
+
+  Kind kind_ = Kind::value_or_null;
+  std::uint64_t word_ = 0;
 };
 
 using Inputs = std::span<const Input>;
@@ -35,7 +48,8 @@ using Outputs = std::span<const Value* const>;  // Null where an output is absen
 class Sink {
  public:
   virtual ~Sink() = default;
-  virtual void accept(const Action& action, Device device, Inputs inputs, Outputs outputs) = 0;
+  // The work is for the device of its outputs.
+  virtual void accept(const Action& action, Inputs inputs, Outputs outputs) = 0;
   // Runs everything that waits.
   virtual void flush() = 0;
 };

@@ -4,10 +4,16 @@
 
 namespace tapewind::detail {
 
+Plan* PlanCache::find_again(const Trace& trace) {
+  const bool repeats = !entries_.empty() && entries_[latest_].trace == trace;
+  return repeats ? entries_[latest_].plan.get() : nullptr;
+}
+
 Plan* PlanCache::find(const Trace& trace, std::uint64_t hash) {
   for (Entry& entry : entries_) {
     if (entry.hash != hash || entry.trace != trace) continue;
     entry.last_use = ++uses_;
+    latest_ = static_cast<std::size_t>(&entry - entries_.data());
     return entry.plan.get();
   }
   return nullptr;
@@ -36,6 +42,7 @@ Plan& PlanCache::insert(const Trace& trace, std::uint64_t hash, std::unique_ptr<
                          [](const Entry& a, const Entry& b) { return a.last_use < b.last_use; }));
   }
   entries_.push_back({hash, ++uses_, trace, std::move(plan)});
+  latest_ = entries_.size() - 1;
   return *entries_.back().plan;
 }
 

@@ -12,6 +12,8 @@ class PlanCache {
  public:
   static constexpr std::size_t most_plans = 64;
 
+  // The plan that was used last, if it is for this trace. A loop's steps need no more than this.
+  Plan* find_again(const Trace& trace);
   // Null if there is none. A matching hash is confirmed by comparing the traces.
   Plan* find(const Trace& trace, std::uint64_t hash);
   // Counts a sighting, and says whether the trace has now come often enough to repay a plan.
@@ -37,6 +39,7 @@ class PlanCache {
   std::vector<Entry> entries_;
   std::vector<Sightings> seen_ = std::vector<Sightings>(4096);
   std::uint64_t uses_ = 0;
+  std::size_t latest_ = 0;  // In entries_, unless that is empty.
 };
 
 }  // namespace tapewind::detail

@@ -1,7 +1,9 @@
 #include "fusion/recorder.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <string_view>
 
 #include "core/observer.hpp"
@@ -24,9 +26,10 @@ void print(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
 
-void Recorder::accept(const Action& action, Device device, Inputs inputs, Outputs outputs) {
+void Recorder::accept(const Action& action, Inputs inputs, Outputs outputs) {
+  const Device device = (*std::find_if(outputs.begin(), outputs.end(), std::identity()))->device;
   if (device != recording_.trace().device || recording_.is_full()) flush();
-  recording_.add(action, device, inputs, outputs);
+  recording_.add(action, inputs, outputs);
 }
 
 void Recorder::flush() {
@@ -61,6 +64,7 @@ void Recorder::run_waiting() {
 }
 
 Plan* Recorder::plan_for(const Trace& trace) {
+  if (Plan* plan = plans_.find_again(trace)) return plan;
   const std::uint64_t hash = trace.hash();
   if (Plan* plan = plans_.find(trace, hash)) return plan;
   if (explaining()) explain_miss(trace);

@@ -13,7 +13,7 @@ namespace tapewind::detail {
 // The sink of a thread that is inside `fused`: it records, and at each flush finds or makes a plan.
 class Recorder final : public Sink {
  public:
-  void accept(const Action& action, Device device, Inputs inputs, Outputs outputs) override;
+  void accept(const Action& action, Inputs inputs, Outputs outputs) override;
   void flush() override;
 
   Fusion mode = Fusion::repeated;

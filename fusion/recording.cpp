@@ -9,7 +9,7 @@ constexpr std::size_t most_retained_bytes = std::size_t{256} << 20;
 
 }  // namespace
 
-void Recording::add(const Action& action, Device device, Inputs inputs, Outputs outputs) {
+void Recording::add(const Action& action, Inputs inputs, Outputs outputs) {
   const std::size_t operands_before = arguments_.size();
   try {
     for (const Input& input : inputs) {
@@ -20,8 +20,10 @@ void Recording::add(const Action& action, Device device, Inputs inputs, Outputs 
     for (const Value* output : outputs) {
       output != nullptr ? add_array(*output, new_slot(*output->buffer)) : add_number({});
     }
-    trace_.instructions.push_back({action, static_cast<std::uint32_t>(inputs.size()),
-                                   static_cast<std::uint32_t>(outputs.size())});
+    TracedInstruction& added = trace_.instructions.emplace_back();
+    added.action = action;
+    added.input_count = static_cast<std::uint32_t>(inputs.size());
+    added.output_count = static_cast<std::uint32_t>(outputs.size());
   } catch (...) {
     trace_.operands.resize(operands_before);
     arguments_.resize(operands_before);
@@ -31,12 +33,12 @@ void Recording::add(const Action& action, Device device, Inputs inputs, Outputs 
     if (outputs[i] == nullptr) continue;
     outputs[i]->buffer->slot = trace_.operands[operands_before + inputs.size() + i].slot;
     outputs[i]->buffer->waiting_in.store(&owner_, std::memory_order_relaxed);
+    trace_.device = outputs[i]->device;
   }
-  trace_.device = device;
   can_fault_ = can_fault_ || detail::can_fault(action.operation);
 }
 
-std::uint32_t Recording::slot_of_input(Buffer& buffer) {
+inline std::uint32_t Recording::slot_of_input(Buffer& buffer) {
   if (buffer.waiting_in.load(std::memory_order_relaxed) == &owner_) return buffer.slot;
   require_filled(buffer);
   std::uint32_t& slot = filled_slots_[&buffer];
@@ -47,13 +49,17 @@ std::uint32_t Recording::slot_of_input(Buffer& buffer) {
   return slot;
 }
 
-std::uint32_t Recording::new_slot(Buffer& buffer) {
+inline std::uint32_t Recording::new_slot(Buffer& buffer) {
   slots_.push_back({Ref<Buffer>::share(&buffer)});
   return static_cast<std::uint32_t>(slots_.size() - 1);
 }
 
-void Recording::add_array(const Value& value, std::uint32_t slot) {
-  const KnownLayout& known = layouts_.intern(value.layout);
+inline void Recording::add_array(const Value& value, std::uint32_t slot) {
+  // Most operands lie as the one before them does.
+  const KnownLayout* previous = trace_.operands.empty() ? nullptr : trace_.operands.back().layout;
+  const KnownLayout& known = previous != nullptr && same_layout(previous->layout, value.layout)
+                                 ? *previous
+                                 : layouts_.intern(value.layout);
   trace_.operands.push_back({&known, slot, Operand::Kind::array, value.dtype,
                              value.offset % Schedule::vector_alignment == 0,
                              known.reach * size_of(value.dtype) == value.buffer->bytes()});
@@ -61,7 +67,7 @@ void Recording::add_array(const Value& value, std::uint32_t slot) {
   slots_[slot].last_use = static_cast<std::uint32_t>(trace_.instructions.size());
 }
 
-void Recording::add_number(const Operand& number) {
+inline void Recording::add_number(const Operand& number) {
   trace_.operands.push_back({.kind = number.kind, .dtype = number.dtype});
   arguments_.push_back(number.word);
 }

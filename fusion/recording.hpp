@@ -19,7 +19,7 @@ class Recording {
   explicit Recording(const Sink& owner) : owner_(owner) {}
 
   // If it throws, the instruction was not added.
-  void add(const Action& action, Device device, Inputs inputs, Outputs outputs);
+  void add(const Action& action, Inputs inputs, Outputs outputs);
   // Whether to run what is here before adding more, to keep time and memory bounded.
   bool is_full();
   // Completes the trace with who still holds what.

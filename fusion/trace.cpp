@@ -6,15 +6,6 @@
 namespace tapewind::detail {
 namespace {
 
-// Only the axes in use: this runs for every operand of every step.
-bool same_layout(const Layout& a, const Layout& b) {
-  if (a.rank() != b.rank()) return false;
-  for (std::size_t axis = 0; axis < a.rank(); ++axis) {
-    if (a.shape[axis] != b.shape[axis] || a.strides[axis] != b.strides[axis]) return false;
-  }
-  return true;
-}
-
 std::uint64_t hash_of(const Layout& layout) {
   std::uint64_t hash = layout.rank();
   for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
@@ -54,9 +45,10 @@ const KnownLayout& LayoutTable::intern(const Layout& layout) {
 
 bool Trace::operator==(const Trace& other) const {
   static_assert(std::has_unique_object_representations_v<TracedOperand>);
-  return device == other.device && fates == other.fates && instructions == other.instructions &&
+  return device == other.device && operands.size() == other.operands.size() &&
          std::memcmp(operands.data(), other.operands.data(),
-                     operands.size() * sizeof(TracedOperand)) == 0;
+                     operands.size() * sizeof(TracedOperand)) == 0 &&
+         fates == other.fates && instructions == other.instructions;
 }
 
 std::uint64_t Trace::hash() const {

@@ -12,6 +12,15 @@
 
 namespace tapewind::detail {
 
+// Only the axes in use: this runs for every operand of every step.
+inline bool same_layout(const Layout& a, const Layout& b) {
+  if (a.rank() != b.rank()) return false;
+  for (std::size_t axis = 0; axis < a.rank(); ++axis) {
+    if (a.shape[axis] != b.shape[axis] || a.strides[axis] != b.strides[axis]) return false;
+  }
+  return true;
+}
+
 struct KnownLayout {
   Layout layout;
   std::uint64_t hash = 0;
