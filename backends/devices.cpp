@@ -5,6 +5,7 @@
 #include "backends/cuda/backend.hpp"
 #include "core/fail.hpp"
 #include "core/submit.hpp"
+#include "tapewind/kernel.hpp"
 
 namespace tapewind {
 
@@ -47,6 +48,25 @@ Device device(std::string_view name) {
 void synchronize(Device device) {
   if (detail::current_sink != nullptr) detail::current_sink->flush();
   detail::backend_for(device).wait();
+}
+
+MemoryUsage memory_usage(Device device) { return detail::backend_for(device).memory_usage(); }
+
+void reset_peak_memory(Device device) { detail::backend_for(device).reset_peak_memory(); }
+
+void set_cuda_stream(Device gpu, [[maybe_unused]] CudaStream stream) {
+  if (gpu.kind != Device::Kind::cuda) detail::fail("set_cuda_stream: {} is not a GPU", gpu);
+#if TAPEWIND_CUDA
+  detail::cuda_backend::start(gpu.index, stream);
+#else
+  detail::backend_for(gpu);  // Says why it is not there.
+#endif
+}
+
+CudaStream cuda_stream(Device device) {
+  void* found = nullptr;
+  detail::backend_for(device).run_foreign([&](void* stream) { found = stream; });
+  return static_cast<CudaStream>(found);
 }
 
 }  // namespace tapewind

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 
 #include "core/instruction.hpp"
 #include "tapewind/device.hpp"
+#include "tapewind/memory.hpp"
 
 namespace tapewind::detail {
 
@@ -72,6 +74,8 @@ class Backend {
   virtual void* allocate(std::size_t bytes) = 0;
   // Work that was submitted earlier may still use the memory.
   virtual void release(void* memory, std::size_t bytes) noexcept = 0;
+  virtual MemoryUsage memory_usage() = 0;
+  virtual void reset_peak_memory() = 0;
 
   // `host` may be reused as soon as this returns.
   virtual void upload(void* destination, const void* host, std::size_t bytes) = 0;
@@ -84,6 +88,10 @@ class Backend {
   // Waits for all work. If a kernel has reported a fault, clears it and throws it. On the CPU, a
   // fault belongs to the thread that ran the instruction.
   virtual void wait() = 0;
+  // Waits likewise, and leaves any fault for `wait` to throw.
+  virtual void finish() noexcept {}
+  // Gives a user's code a turn among the instructions, and the device's stream if it has one.
+  virtual void run_foreign(const std::function<void(void* stream)>& work) { work(nullptr); }
 
   // The schedule outlives the result. By default its instructions are run one by one.
   virtual std::unique_ptr<Executable> compile(const Schedule& schedule);

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/instructions.hpp"
 #include "backends/cpu/kernels.hpp"
+#include "backends/cpu/meter.hpp"
 #include "core/pool.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -15,8 +16,17 @@ class CpuBackend final : public Backend {
   // A bad TAPEWIND_CPU_LEVEL is reported at the first tensor, not in the middle of some kernel.
   CpuBackend() { chosen_kernels(); }
 
-  void* allocate(std::size_t bytes) override { return pool::allocate(bytes); }
-  void release(void* memory, std::size_t bytes) noexcept override { pool::release(memory, bytes); }
+  void* allocate(std::size_t bytes) override {
+    void* memory = pool::allocate(bytes);
+    meter::add(static_cast<int64_t>(bytes));
+    return memory;
+  }
+  void release(void* memory, std::size_t bytes) noexcept override {
+    pool::release(memory, bytes);
+    meter::add(-static_cast<int64_t>(bytes));
+  }
+  MemoryUsage memory_usage() override { return meter::read(); }
+  void reset_peak_memory() override { meter::reset_peak(); }
 
   void upload(void* destination, const void* host, std::size_t bytes) override {
     if (bytes != 0) std::memcpy(destination, host, bytes);

@@ -20,7 +20,8 @@ class Machine {
 
   int count() const { return static_cast<int>(gpus_.size()); }
 
-  Gpu& gpu(int index) {
+  // `stream` matters only to the call that starts the GPU.
+  Gpu& gpu(int index, cudaStream_t stream = nullptr) {
     if (index < 0 || index >= count()) refuse(index);
     std::atomic<Gpu*>& slot = gpus_[static_cast<std::size_t>(index)];
     if (Gpu* started = slot.load(std::memory_order_acquire)) return *started;
@@ -29,7 +30,7 @@ class Machine {
     if (slot == nullptr) {
       const char* route = std::getenv("TAPEWIND_CUDA_ROUTE");
       const CurrentDevice current(index);
-      slot = new Gpu(index, parse_route(route != nullptr ? route : ""));
+      slot = new Gpu(index, parse_route(route != nullptr ? route : ""), stream);
     }
     return *slot;
   }
@@ -64,5 +65,17 @@ Machine& machine() {
 int device_count() { return machine().count(); }
 
 Backend& instance(int index) { return machine().gpu(index); }
+
+void start(int index, void* stream) {
+  if (stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread) {
+    fail("set_cuda_stream: a default stream cannot serve; make one with cudaStreamCreate");
+  }
+  if (machine().gpu(index, static_cast<cudaStream_t>(stream)).stream() != stream) {
+    fail(
+        "set_cuda_stream: cuda:{} is already in use on another stream; call this before anything "
+        "else that names it, or put your own work on cuda_stream()",
+        index);
+  }
+}
 
 }  // namespace tapewind::detail::cuda_backend

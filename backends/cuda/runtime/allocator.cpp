@@ -36,20 +36,35 @@ void* Allocator::allocate(std::size_t bytes) {
     bin.spare.pop_back();
   }
   ++bin.in_use;
+  in_use_ += static_cast<std::int64_t>(size);
+  peak_ = std::max(peak_, in_use_);
   return memory;
 }
 
 void Allocator::release(void* memory, std::size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
-  Bin& bin = bins_.find(block_size(bytes))->second;
+  auto& [size, bin] = *bins_.find(block_size(bytes));
   bin.spare.push_back(memory);
   --bin.in_use;
+  in_use_ -= static_cast<std::int64_t>(size);
 }
 
 void Allocator::trim() {
   const CurrentDevice current(device_);
   const std::lock_guard lock(mutex_);
   free_spare_blocks();
+}
+
+MemoryUsage Allocator::usage() {
+  const std::lock_guard lock(mutex_);
+  std::size_t cached = 0;
+  for (const auto& [size, bin] : bins_) cached += size * bin.spare.size();
+  return {in_use_, peak_, static_cast<std::int64_t>(cached)};
+}
+
+void Allocator::reset_peak() {
+  const std::lock_guard lock(mutex_);
+  peak_ = in_use_;
 }
 
 void* Allocator::allocate_from_driver(std::size_t bytes, std::size_t asked_for) {
@@ -63,16 +78,14 @@ void* Allocator::allocate_from_driver(std::size_t bytes, std::size_t asked_for) 
   }
   if (status == cudaErrorMemoryAllocation) {
     static_cast<void>(cudaGetLastError());
-    std::size_t in_use = 0;
-    for (const auto& [size, bin] : bins_) in_use += size * bin.in_use;
     std::size_t free = 0;
     std::size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "measuring free memory");
     fail(
         "cuda:{} is out of memory: {:.1f} MiB were asked for, with {:.1f} MiB in use here and "
         "{:.1f} of {:.1f} MiB free; drop tensors or use a smaller batch",
-        device_, in_mebibytes(asked_for), in_mebibytes(in_use), in_mebibytes(free),
-        in_mebibytes(total));
+        device_, in_mebibytes(asked_for), in_mebibytes(static_cast<std::size_t>(in_use_)),
+        in_mebibytes(free), in_mebibytes(total));
   }
   check(status, "allocating memory");
   return memory;

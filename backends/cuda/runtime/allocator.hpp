@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tapewind/memory.hpp"
+
 namespace tapewind::detail::cuda_backend {
 
 // Keeps freed device memory for the next request of its size. All work goes through one stream, so
@@ -29,6 +31,9 @@ class Allocator {
   // Gives every spare block back to the driver.
   void trim();
 
+  MemoryUsage usage();
+  void reset_peak();
+
  private:
   struct Bin {
     std::vector<void*> spare;  // Has room for every block, so that releasing cannot fail.
@@ -40,6 +45,8 @@ class Allocator {
   int device_;
   std::mutex mutex_;
   std::unordered_map<std::size_t, Bin> bins_;  // By block size.
+  std::int64_t in_use_ = 0;
+  std::int64_t peak_ = 0;
 };
 
 }  // namespace tapewind::detail::cuda_backend

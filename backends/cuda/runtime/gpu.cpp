@@ -50,8 +50,11 @@ Route parse_route(std::string_view name) {
   fail("cuda: TAPEWIND_CUDA_ROUTE is \"{}\"; it must be auto, vendor or own", name);
 }
 
-Gpu::Gpu(int index, Route route)
-    : index_(index), target_(describe(index, route, faults_, &vendor_)) {}
+Gpu::Gpu(int index, Route route, cudaStream_t lent)
+    : index_(index),
+      own_stream_(lent == nullptr ? make_stream() : nullptr),
+      stream_(lent == nullptr ? own_stream_.get() : lent),
+      target_(describe(index, route, faults_, &vendor_)) {}
 
 void Gpu::upload(void* destination, const void* host, std::size_t bytes) {
   const Turn turn(*this);
@@ -79,6 +82,18 @@ void Gpu::wait() {
   if (!faults_.is_raised()) return;
   const Turn turn(*this);
   if (faults_.is_raised()) faults_.throw_and_clear();
+}
+
+void Gpu::finish() noexcept {
+  const std::shared_lock lock(waiting_);
+  // An error that matters lasts, and the next `wait` reports it.
+  if (cudaStreamSynchronize(stream()) != cudaSuccess) static_cast<void>(cudaGetLastError());
+}
+
+void Gpu::run_foreign(const std::function<void(void* stream)>& work) {
+  const Turn turn(*this);
+  work(stream());
+  check(cudaGetLastError(), "launching a user's kernel");
 }
 
 void Gpu::run(const Instruction& instruction) {

@@ -27,17 +27,21 @@ class Gpu final : public Backend {
     CurrentDevice current_;
   };
 
-  // It must be the current device.
-  Gpu(int index, Route route);
+  // It must be the current device. Unless it is lent a stream, it makes one.
+  Gpu(int index, Route route, cudaStream_t lent = nullptr);
 
   void* allocate(std::size_t bytes) override { return allocator_.allocate(bytes); }
   void release(void* memory, std::size_t bytes) noexcept override {
     allocator_.release(memory, bytes);
   }
+  MemoryUsage memory_usage() override { return allocator_.usage(); }
+  void reset_peak_memory() override { allocator_.reset_peak(); }
   void upload(void* destination, const void* host, std::size_t bytes) override;
   void download(void* host, const void* source, std::size_t bytes) override;
   std::unique_ptr<UploadQueue> make_upload_queue() override;
   void wait() override;
+  void finish() noexcept override;
+  void run_foreign(const std::function<void(void* stream)>& work) override;
   void run(const Instruction& instruction) override;
   std::unique_ptr<Executable> compile(const Schedule& schedule) override;
   std::optional<int64_t> reserve_size(const Recurrent& layer, DType compute,
@@ -47,7 +51,7 @@ class Gpu final : public Backend {
   const Target& target() const { return target_; }
   Allocator& allocator() { return allocator_; }
 
-  cudaStream_t stream() const { return stream_.get(); }
+  cudaStream_t stream() const { return stream_; }
   KernelCache& kernels() { return kernels_; }
   Vendor& vendor() { return vendor_; }
   void launch(const Call& call);
@@ -60,7 +64,8 @@ class Gpu final : public Backend {
   int index_;
   std::mutex submitting_;
   std::shared_mutex waiting_;
-  Stream stream_ = make_stream();
+  Stream own_stream_;
+  cudaStream_t stream_;
   Allocator allocator_{index_};
   FaultRecord faults_{allocator_, stream()};
   Vendor vendor_{stream(), allocator_};

@@ -1,0 +1,44 @@
+#include "backends/cpu/meter.hpp"
+
+#include <atomic>
+#include <utility>
+
+#include "core/pool.hpp"
+
+namespace tapewind::detail::cpu_backend::meter {
+namespace {
+
+constinit std::atomic<std::int64_t> in_use = 0;
+constinit std::atomic<std::int64_t> peak = 0;
+
+struct TallyLife {
+  TallyLife() { tally.limit = std::int64_t{64} << 10; }
+  ~TallyLife() { in_use += std::exchange(tally, {}).bytes; }
+};
+
+}  // namespace
+
+void post() noexcept {
+  thread_local const TallyLife life;
+  const std::int64_t now = in_use += std::exchange(tally.bytes, 0);
+  for (std::int64_t most = peak; most < now && !peak.compare_exchange_weak(most, now);) {
+  }
+}
+
+MemoryUsage read() {
+  post();
+  MemoryUsage usage{in_use, peak};
+  for (std::size_t size_class = 0; size_class < pool::free_lists.size(); ++size_class) {
+    for (auto* block = pool::free_lists[size_class].first; block != nullptr; block = block->next) {
+      usage.cached += static_cast<std::int64_t>(pool::class_bytes(size_class));
+    }
+  }
+  return usage;
+}
+
+void reset_peak() {
+  post();
+  peak = in_use.load();
+}
+
+}  // namespace tapewind::detail::cpu_backend::meter
