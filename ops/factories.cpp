@@ -32,13 +32,13 @@ Tensor detail::copy_elements(const void* first, std::size_t count, DType dtype, 
   const std::optional<Shape> sizes = complete_shape(shape, static_cast<int64_t>(count));
   if (!sizes) fail("tensor: {} values do not fill the shape {}", count, shape);
   const ValueRef given = uploaded(first, *sizes, dtype, options.device);
-  return make_leaf(converted(*given, options.dtype.value_or(dtype)), options);
+  return announced("tensor", make_leaf(converted(*given, options.dtype.value_or(dtype)), options));
 }
 
 Tensor full(const Shape& shape, Number value, TensorOptions options) {
   const DType dtype = options.dtype.value_or(DType::float32);
   if (dtype != DType::boolean) require_representable("full", value, dtype);
-  return make_leaf(filled(shape, value, dtype, options.device), options);
+  return announced("full", make_leaf(filled(shape, value, dtype, options.device), options));
 }
 
 Tensor scalar(Number value, TensorOptions options) { return full({}, value, options); }

@@ -58,7 +58,8 @@ Tensor with_edge(const Tensor& part) {
 
 void record_concat(const char* op, const Tensor& result, std::span<const Tensor> parts,
                    std::size_t axis) {
-  if (!recording || std::none_of(parts.begin(), parts.end(), has_edge)) return;
+  if (!recording || std::none_of(parts.begin(), parts.end(), has_edge))
+    return announce(op, {&result, 1});
   PooledVector<Tensor> measured(parts.size());
   std::transform(parts.begin(), parts.end(), measured.begin(), with_edge);
   const PooledVector<Use> uses(measured.begin(), measured.end());

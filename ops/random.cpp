@@ -25,7 +25,7 @@ Tensor draw_reals(const char* op, Random::Kind kind, const Shape& shape, TensorO
   if (!is_floating(result->dtype))
     fail("{}: {} is not floating point; see randint", op, result->dtype);
   submit({Random{kind}, result->dtype}, {seed.load(), next_stream++}, result);
-  return make_leaf(result, options);
+  return announced(op, make_leaf(result, options));
 }
 
 Tensor counting(int64_t count, Device device) {
@@ -78,7 +78,7 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions opti
   const ValueRef drawn =
       compute({Random{Random::Kind::integer}, DType::int64},
               {seed.load(), next_stream++, low, high}, shape, DType::int64, options.device);
-  return make_leaf(converted(*drawn, dtype), options);
+  return announced("randint", make_leaf(converted(*drawn, dtype), options));
 }
 
 Tensor randperm(int64_t count, TensorOptions options) {

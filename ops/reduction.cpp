@@ -126,8 +126,9 @@ Tensor argmax(const Tensor& x, int64_t axis) {
   const Value& value = value_of("argmax", x);
   const Reduced reduced("argmax", value.shape(), axis, false);
   reduced.require_elements("argmax", value.shape());
-  if (value.rank() == 0) return make_tensor(reduced.of_nothing(value, 0, DType::int64));
-  return make_tensor(reduced.run(Reduce::Kind::argmax, DType::int64, {value}));
+  ValueRef result = value.rank() == 0 ? reduced.of_nothing(value, 0, DType::int64)
+                                      : reduced.run(Reduce::Kind::argmax, DType::int64, {value});
+  return announced("argmax", make_tensor(std::move(result)), {x});
 }
 
 Tensor var(const Tensor& x, const Axes& axes, VarOptions options) {

@@ -26,6 +26,7 @@ void detail::update(const Formula& body, DType compute_in,
   std::copy(others.begin(), others.end(), inputs.begin() + targets.size());
   submit(map(body, compute_in), inputs, outputs);
   for (std::size_t i = 0; i < targets.size(); ++i) value(i) = std::move(successors[i]);
+  announce("update", {});
 }
 
 Tensor detail::accumulated(Tensor total, Tensor addend) {
@@ -102,7 +103,12 @@ void Tensor::assign(const Tensor& value) & {
   if (given.shape() != shape()) {
     fail("assign: the value is {} but the tensor is {}", given.shape(), shape());
   }
-  variable.value = contiguous(*converted(*transferred(given, device()), dtype()));
+  const ValueRef alike = converted(*transferred(given, device()), dtype());
+  // Memory that others may write to is copied.
+  variable.value = alike->buffer->is_exposed
+                       ? compute(map(identity_formula(), alike->dtype), {alike}, *alike)
+                       : contiguous(*alike);
+  announce("assign", {});
 }
 
 }  // namespace tapewind
