@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
 #include "core/small_array.hpp"
@@ -31,6 +32,13 @@ struct Spec {
   Shape shape;
   DType dtype = DType::float32;
   Device device;
+};
+
+// Sees the gradient of each of an entry's results once it is complete, and may replace it.
+class Hooks {
+ public:
+  virtual ~Hooks() = default;
+  virtual Tensor apply(std::uint32_t result, Tensor gradient) const = 0;
 };
 
 // One recorded op.
@@ -69,6 +77,7 @@ class Entry : public Counted {
   const char* name;
   SmallArray<Argument, 2> inputs;
   SmallArray<Result, 1> results;
+  std::unique_ptr<Hooks> hooks;
 
  private:
   std::uint64_t position_ = 0;

@@ -25,13 +25,18 @@ enum class Fn : std::uint8_t {
   cos,
   tanh,
   sigmoid,
+  log1p,
+  expm1,
   erf,
+  floor,
+  round,  // Halves go to the even neighbour.
   // Two operands. In int64, arithmetic wraps.
   add,
   subtract,
   multiply,
   divide,   // Never in int64.
   pow,      // In int64, a negative exponent gives the result truncated toward zero; 0 for base 0.
+  atan2,    // Never in int64.
   maximum,  // NaN if either is.
   minimum,
   less,

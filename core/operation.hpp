@@ -9,6 +9,7 @@
 // that it should not, and finishes with the stand-in values given here.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <variant>
@@ -165,9 +166,62 @@ struct RecurrentBackward {
   };
 };
 
+// No inputs. The result is int64: 0, 1, 2 and so on.
+struct Count {
+  bool operator==(const Count&) const = default;
+};
+
+// Input: x, contiguous, with at least one axis. The result holds its running sums along the axis.
+struct Scan {
+  std::uint8_t axis = 0;
+  bool reverse = false;  // They run from the last position to the first.
+  bool operator==(const Scan&) const = default;
+};
+
+// Input: x, contiguous, with at least one axis. The result is int64: the positions along the last
+// axis, in the order that sorts it. NaN is the greatest, and equal elements keep their order.
+struct Sort {
+  bool descending = false;
+  bool operator==(const Sort&) const = default;
+};
+
+// How windows lie along one axis of an image.
+struct Sliding {
+  std::uint16_t stride = 1;
+  std::uint16_t padding = 0;
+  std::uint16_t dilation = 1;
+  bool operator==(const Sliding&) const = default;
+
+  // Of one element of one window. In the padding it is outside the image.
+  constexpr std::int64_t position(std::int64_t window, std::int64_t element) const {
+    return window * stride + element * dilation - padding;
+  }
+};
+
+// Images x [n, c, height, width], filters [o, c / groups, window height, window width] and their
+// responses y [n, o, windows down, windows across]: the inputs are two of these, in this order, and
+// the result is the third. It is the gradient, with respect to that one, of
+// sum(y * conv2d(x, filters)), so each of the three is differentiated by the other two. All are
+// contiguous. Windows may stop short of the image's end. Floating point only.
+struct Convolution {
+  enum Role : std::uint8_t { x, filters, y } result = y;
+  Sliding down{}, across{};
+  bool operator==(const Convolution&) const = default;
+};
+
+// Input: images [n, c, height, width], contiguous. Outputs: the greatest element of each window,
+// [n, c, windows down, windows across]; and where it first occurs, as the int64
+// row * width + column. NaN is the greatest. No window is dilated, or all padding.
+struct MaxPool {
+  std::uint16_t height = 1, width = 1;  // Of a window.
+  Sliding down{}, across{};
+  bool operator==(const MaxPool&) const = default;
+};
+
 using Operation =
     std::variant<Map, Reduce, Product, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward,
-                 Concat, Patch, Gather, ScatterAdd, Random, Recurrent, RecurrentBackward>;
+                 Concat, Patch, Gather, ScatterAdd, Random, Recurrent, RecurrentBackward, Count,
+                 Scan, Sort, Convolution, MaxPool>;
 
 // Whether the operation reads indices, and so may report a fault.
 constexpr bool can_fault(const Operation& operation) {

@@ -33,11 +33,16 @@ class Term {
   friend Term tanh(Term x) { return node(Fn::tanh, x); }
   friend Term sigmoid(Term x) { return node(Fn::sigmoid, x); }
   friend Term erf(Term x) { return node(Fn::erf, x); }
+  friend Term log1p(Term x) { return node(Fn::log1p, x); }
+  friend Term expm1(Term x) { return node(Fn::expm1, x); }
+  friend Term floor(Term x) { return node(Fn::floor, x); }
+  friend Term round(Term x) { return node(Fn::round, x); }
   friend Term operator+(Term a, Term b) { return node(Fn::add, a, b); }
   friend Term operator-(Term a, Term b) { return node(Fn::subtract, a, b); }
   friend Term operator*(Term a, Term b) { return node(Fn::multiply, a, b); }
   friend Term operator/(Term a, Term b) { return node(Fn::divide, a, b); }
   friend Term pow(Term a, Term b) { return node(Fn::pow, a, b); }
+  friend Term atan2(Term a, Term b) { return node(Fn::atan2, a, b); }
   friend Term maximum(Term a, Term b) { return node(Fn::maximum, a, b); }
   friend Term minimum(Term a, Term b) { return node(Fn::minimum, a, b); }
   friend Term operator<(Term a, Term b) { return node(Fn::less, a, b); }

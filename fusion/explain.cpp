@@ -22,17 +22,22 @@ const char* name_of(const Operation& operation) {
                              "scatter-add",
                              "random",
                              "recurrent",
-                             "recurrent backward"};
+                             "recurrent backward",
+                             "count",
+                             "scan",
+                             "sort",
+                             "convolution",
+                             "max pool"};
   static_assert(names.size() == std::variant_size_v<Operation>);
   return names[operation.index()];
 }
 
 const char* name_of(Fn fn) {
-  constexpr std::array names{"constant", "negate",  "abs",      "sign",       "relu",   "exp",
-                             "log",      "sqrt",    "sin",      "cos",        "tanh",   "sigmoid",
-                             "erf",      "add",     "subtract", "multiply",   "divide", "pow",
-                             "maximum",  "minimum", "less",     "less_equal", "equal",  "not_equal",
-                             "update",   "where"};
+  constexpr std::array names{
+      "constant", "negate", "abs",        "sign",     "relu",      "exp",    "log",   "sqrt",
+      "sin",      "cos",    "tanh",       "sigmoid",  "log1p",     "expm1",  "erf",   "floor",
+      "round",    "add",    "subtract",   "multiply", "divide",    "pow",    "atan2", "maximum",
+      "minimum",  "less",   "less_equal", "equal",    "not_equal", "update", "where"};
   static_assert(names.size() == static_cast<std::size_t>(Fn::where) + 1);
   return names[static_cast<std::size_t>(fn)];
 }

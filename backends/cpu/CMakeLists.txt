@@ -7,7 +7,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 tapewind_add_layer(cpu
   backend.cpp convert.cpp copies.cpp cross_entropy.cpp indexing.cpp level.cpp map.cpp matrix.cpp
   nest.cpp product.cpp program.cpp random.cpp recurrent.cpp recurrent_backward.cpp reduce.cpp
-  softmax.cpp threads.cpp meter.cpp)
+  softmax.cpp threads.cpp meter.cpp
+  convolution.cpp ordering.cpp pooling.cpp)
 target_link_libraries(tapewind_cpu PRIVATE OpenMP::OpenMP_CXX)
 target_link_libraries(tapewind PRIVATE OpenMP::OpenMP_CXX)
 

@@ -21,6 +21,11 @@ void execute(const ScatterAdd& scatter, const Instruction& instruction);
 void execute(const Random& random, const Instruction& instruction);
 void execute(const Recurrent& options, const Instruction& instruction);
 void execute(const RecurrentBackward& backward, const Instruction& instruction);
+void execute(const Count& count, const Instruction& instruction);
+void execute(const Scan& scan, const Instruction& instruction);
+void execute(const Sort& sort, const Instruction& instruction);
+void execute(const Convolution& convolution, const Instruction& instruction);
+void execute(const MaxPool& pool, const Instruction& instruction);
 
 int64_t reserve_size(const Recurrent& layer, const RecurrentSizes& sizes);
 

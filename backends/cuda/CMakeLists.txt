@@ -18,16 +18,20 @@ tapewind_add_layer(cuda
   jit/kernel_cache.cpp
   jit/source.cpp
   lowering/call.cpp
+  lowering/convolution.cpp
   lowering/copies.cpp
   lowering/cross_entropy.cpp
   lowering/cublas.cpp
   lowering/cudnn.cpp
+  lowering/cudnn_convolution.cpp
   lowering/cudnn_layer.cpp
   lowering/elementwise.cpp
   lowering/indexing.cpp
   lowering/lines.cpp
   lowering/lower.cpp
   lowering/map.cpp
+  lowering/ordering.cpp
+  lowering/pooling.cpp
   lowering/product.cpp
   lowering/random.cpp
   lowering/recurrent.cpp

@@ -118,6 +118,11 @@ void add_map_kernels(KernelsOf<T>& kernels) {
     define(Fn::tanh, [](V x) { return tanh(x); });
     define(Fn::sigmoid, [](V x) { return sigmoid(x); });
     define(Fn::erf, [](V x) { return erf(x); });
+    define(Fn::log1p, [](V x) { return log1p(x); });
+    define(Fn::expm1, [](V x) { return expm1(x); });
+    define(Fn::floor, [](V x) { return floor(x); });
+    define(Fn::round, [](V x) { return round(x); });
+    define(Fn::atan2, [](V a, V b) { return atan2(a, b); });
     define(Fn::divide, [](V a, V b) { return a / b; });
   }
   kernels.maps.copy = kernel_of<T>([](V x) { return x; });

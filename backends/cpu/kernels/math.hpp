@@ -169,6 +169,40 @@ V log(V x) {
   return subnormal ? result - constant<V>(64 * 0.6931471805599453) : result;
 }
 
+// The quotient undoes the rounding of 1 + x.
+template <class V>
+V log1p(V x) {
+  const V sum = 1 + x;
+  const V correction = sum == x ? constant<V>(1) : x / (sum - 1);
+  return sum == 1 ? x : log(sum) * correction;
+}
+
+template <class V>
+V expm1(V x) {
+  const V limit = constant<V>(40);
+  const Exponential<V> parts(smaller(limit, larger(-limit, x)));
+  const V near = multiply_add(parts.power_of_two(), parts.excess, parts.power_of_two() - 1);
+  return with_sign_of(x, x > limit ? exp(x) : near);
+}
+
+template <class V>
+V round(V x) {
+  const V whole =
+      constant<V>(is_single<V> ? 0x1p23 : 0x1p52);  // From here on there is no fraction.
+  return abs(x) < whole ? with_sign_of(x, abs(x) + whole - whole) : x;
+}
+
+template <class V>
+V floor(V x) {
+  const V nearest = round(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+template <class V>
+V atan2(V y, V x) {
+  return lane_by_lane(y, x, [](double a, double b) { return std::atan2(a, b); });
+}
+
 template <class V>
 V sqrt(V x) {
   return std::bit_cast<V>(eigen::psqrt(packet(x)));

@@ -15,11 +15,11 @@ const char* name_of(DType dtype) {
 }
 
 const char* name_of(Fn fn) {
-  constexpr std::array names{"",        "negate",  "abs",      "sign",       "relu",   "exp",
-                             "log",     "sqrt",    "sin",      "cos",        "tanh",   "sigmoid",
-                             "erf",     "add",     "subtract", "multiply",   "divide", "pow",
-                             "maximum", "minimum", "less",     "less_equal", "equal",  "not_equal",
-                             "commit",  "where"};
+  constexpr std::array names{
+      "",        "negate", "abs",        "sign",     "relu",      "exp",    "log",   "sqrt",
+      "sin",     "cos",    "tanh",       "sigmoid",  "log1p",     "expm1",  "erf",   "floor",
+      "round",   "add",    "subtract",   "multiply", "divide",    "pow",    "atan2", "maximum",
+      "minimum", "less",   "less_equal", "equal",    "not_equal", "commit", "where"};
   static_assert(names.size() == static_cast<std::size_t>(Fn::where) + 1);
   return names.at(static_cast<std::size_t>(fn));
 }

@@ -5,14 +5,6 @@
 namespace tapewind::detail::cuda_backend {
 namespace {
 
-// cuDNN reads a scale factor as the arrays' own type.
-template <int Value>
-const void* factor(DType dtype) {
-  static constexpr float as_float = Value;
-  static constexpr double as_double = Value;
-  return dtype == DType::float64 ? static_cast<const void*>(&as_double) : &as_float;
-}
-
 cudnnSoftmaxAlgorithm_t algorithm_for(Softmax::Kind kind) {
   if (kind == Softmax::Kind::log) return CUDNN_SOFTMAX_LOG;
   return kind == Softmax::Kind::fast ? CUDNN_SOFTMAX_FAST : CUDNN_SOFTMAX_ACCURATE;

@@ -15,6 +15,14 @@ constexpr cudnnDataType_t cudnn_type(DType dtype) {
   return dtype == DType::float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
 }
 
+// cuDNN reads a scale factor as the arrays' own type.
+template <int Value>
+const void* factor(DType dtype) {
+  static constexpr float as_float = Value;
+  static constexpr double as_double = Value;
+  return dtype == DType::float64 ? static_cast<const void*>(&as_double) : &as_float;
+}
+
 // A descriptor refuses arrays of more elements.
 inline constexpr int64_t most_cudnn_elements = (int64_t{1} << 31) - 1;
 

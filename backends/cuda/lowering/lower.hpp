@@ -20,5 +20,10 @@ void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher);
 void lower(Random kind, const Instruction& instruction, Launcher& launcher);
 void lower(Recurrent kind, const Instruction& instruction, Launcher& launcher);
 void lower(RecurrentBackward kind, const Instruction& instruction, Launcher& launcher);
+void lower(Count kind, const Instruction& instruction, Launcher& launcher);
+void lower(Scan kind, const Instruction& instruction, Launcher& launcher);
+void lower(Sort kind, const Instruction& instruction, Launcher& launcher);
+void lower(Convolution kind, const Instruction& instruction, Launcher& launcher);
+void lower(MaxPool kind, const Instruction& instruction, Launcher& launcher);
 
 }  // namespace tapewind::detail::cuda_backend

@@ -13,7 +13,7 @@ struct Function {
   double allowed_ulps;
 };
 
-constexpr std::array<Function, 8> functions{{
+constexpr std::array<Function, 12> functions{{
     {Fn::exp, [](long double x) { return std::exp(x); }, 1.5},
     {Fn::log, [](long double x) { return std::log(x); }, 1.5},
     {Fn::sqrt, [](long double x) { return std::sqrt(x); }, 0.501},
@@ -22,6 +22,10 @@ constexpr std::array<Function, 8> functions{{
     {Fn::tanh, [](long double x) { return std::tanh(x); }, 3},
     {Fn::sigmoid, [](long double x) { return 1 / (1 + std::exp(-x)); }, 3},
     {Fn::erf, [](long double x) { return std::erf(x); }, 2},
+    {Fn::log1p, [](long double x) { return std::log1p(x); }, 3},
+    {Fn::expm1, [](long double x) { return std::expm1(x); }, 3},
+    {Fn::floor, [](long double x) { return std::floor(x); }, 0},
+    {Fn::round, [](long double x) { return std::nearbyint(x); }, 0},
 }};
 
 // Both signs of: the special values, every binade, and a fine grid out to where exp overflows.

@@ -1,6 +1,7 @@
 tapewind_add_test(cuda_backend EVERY_ROUTE
   cases.cpp
   compiler_test.cpp
+  image_cases.cpp
   instructions_test.cpp
   line_cases.cpp
   recurrent_cases.cpp

@@ -29,7 +29,9 @@ void add_maps(Cases& cases) {
                                            tanh(a) + sigmoid(b) + erf(-a),
                                            pow(abs(a), b) * sign(b),
                                            where(a < b, maximum(a, 0.5), minimum(b, relu(a))),
-                                           (a <= b) + eq(a, b) + ne(a, a)};
+                                           (a <= b) + eq(a, b) + ne(a, a),
+                                           log1p(abs(a)) + expm1(b) + atan2(a, b),
+                                           floor(4 * a) + round(8 * b)};
                        });
                        std::vector<View> results;
                        for (std::size_t i = 0; i < all.results().size(); ++i)
@@ -188,6 +190,26 @@ void add_copies(Cases& cases) {
        }});
 }
 
+void add_orderings(Cases& cases) {
+  cases.push_back(
+      {"count_and_scan", [](Workload& w) {
+         w.draws_sixteenths = true;
+         w.add({Count{}, i64}, {}, {w.array({1000}, i64)});
+         w.add({Scan{0, false}, f32}, {w.array({70001})}, {w.array({70001})});
+         w.add({Scan{1, true}, f64}, {w.array({3, 700, 5}, f64)}, {w.array({3, 700, 5}, f64)});
+         w.add({Scan{1, false}, i64}, {w.array({300, 7}, i64)}, {w.array({300, 7}, i64)});
+       }});
+  cases.push_back(
+      {"sort", [](Workload& w) {
+         const View x = w.array({3, 5000});
+         for (const int64_t element : {17, 4000}) w.set(x, element, not_a_number);
+         w.add({Sort{false}, f32}, {x}, {w.array({3, 5000}, i64)});
+         w.add({Sort{true}, f32}, {x}, {w.array({3, 5000}, i64)});
+         w.add({Sort{true}, i64}, {w.array({50, 33}, i64, 5)}, {w.array({50, 33}, i64)});
+         w.add({Sort{false}, f64}, {w.array({9, 1}, f64)}, {w.array({9, 1}, i64)});
+       }});
+}
+
 void add_schedules(Cases& cases) {
   cases.push_back(
       {"a_chain_whose_stages_share_kernels", [](Workload& w) {
@@ -215,8 +237,8 @@ void add_schedules(Cases& cases) {
 
 Cases instruction_cases() {
   Cases cases;
-  for (const auto add : {add_maps, add_reductions, add_products, add_copies, add_line_cases,
-                         add_recurrent_cases, add_schedules})
+  for (const auto add : {add_maps, add_reductions, add_products, add_copies, add_orderings,
+                         add_image_cases, add_line_cases, add_recurrent_cases, add_schedules})
     add(cases);
   return cases;
 }

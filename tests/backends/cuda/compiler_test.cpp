@@ -69,10 +69,29 @@ TEST(KernelCompiler, CompilesEveryKernelForAnySizeAndTheOldestGpu) {
                   compiles(general_source(call), 75));
     }
   }
-  for (const char* name :
-       {"Map", "Reduce", "Product", "Copies", "Patch", "Gather", "ScatterAdd", "Random", "Softmax",
-        "StagedSoftmax", "CrossEntropy", "CrossEntropyTotal", "CrossEntropyBackward", "Recurrence",
-        "RecurrenceBackward", "WriteLengths", "TrimSequences", "SumMiddle"}) {
+  for (const char* name : {"Map",
+                           "Reduce",
+                           "Product",
+                           "Copies",
+                           "Patch",
+                           "Gather",
+                           "ScatterAdd",
+                           "Random",
+                           "Softmax",
+                           "StagedSoftmax",
+                           "CrossEntropy",
+                           "CrossEntropyTotal",
+                           "CrossEntropyBackward",
+                           "Recurrence",
+                           "RecurrenceBackward",
+                           "WriteLengths",
+                           "TrimSequences",
+                           "SumMiddle",
+                           "Count",
+                           "Scan",
+                           "MergeRuns",
+                           "Convolution",
+                           "MaxPool"}) {
     EXPECT_TRUE(kernels.contains(name)) << name;
   }
 }

@@ -107,6 +107,7 @@ inline std::ostream& operator<<(std::ostream& out, const Case& one) { return out
 
 // Between them they reach every kernel, at sizes and layouts that the op table does not.
 std::vector<Case> instruction_cases();
+void add_image_cases(std::vector<Case>& cases);
 void add_line_cases(std::vector<Case>& cases);
 void add_recurrent_cases(std::vector<Case>& cases);
 
