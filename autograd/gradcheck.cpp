@@ -75,7 +75,8 @@ void check_order(const FunctionOfMany& function, const Tensors& inputs,
         fail("gradcheck: the result's shape changes with the input");
       for (std::size_t row = 0; row < slopes.size(); ++row) {
         const double error = std::abs(by_tape[row][column] - slopes[row]);
-        if (error <= options.atol + options.rtol * std::abs(slopes[row])) continue;
+        const double allowed = options.atol + options.rtol * std::abs(slopes[row]);
+        if (std::isfinite(error) && error <= allowed) continue;
         fail(
             "gradcheck: at order {}, the derivative of result element {} by element {} of input "
             "{} is {} on the tape but {} by finite differences",

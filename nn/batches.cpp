@@ -104,6 +104,8 @@ class Epoch {
 
  private:
   int64_t chunk_rows_for(const Batch& data, const BatchOptions& options) const {
+    // Batches of one chunk would share its tape entry, which the first backward pass frees.
+    if (data.inputs.requires_grad() || data.targets.requires_grad()) return batch_rows_;
     const bool for_cpu = options.device.value_or(data.inputs.device()) == cpu();
     const int64_t batch_bytes = batch_rows_ * (row_bytes(data.inputs) + row_bytes(data.targets));
     const int64_t fitting = (for_cpu ? cpu_chunk_bytes : gpu_chunk_bytes) / (batch_bytes + 1);

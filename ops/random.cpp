@@ -34,11 +34,14 @@ Tensor counting(int64_t count, Device device) {
   return tensor(numbers, {count}, {.device = device});
 }
 
+constexpr double out_of_the_race = -std::numeric_limits<double>::infinity();
+
 // Each class waits an exponential time whose rate is its weight. The first to arrive is a fair
-// draw, and the order of arrival a draw without replacement. Returns speeds, so the greatest wins.
+// draw, and the order of arrival a draw without replacement. Returns the logarithms of speeds,
+// which cannot overflow; the greatest wins.
 Tensor race(const Tensor& weights, const Shape& shape) {
   const Tensor waits = -log(1 - rand(shape, options_of(weights)));
-  return where(weights > 0, weights / waits, -1);
+  return where(weights > 0, log(weights) - log(waits), out_of_the_race);
 }
 
 void check_weights(const Tensor& weights, int64_t count, bool replacement) {
@@ -110,7 +113,7 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
   while (std::ssize(winners) < count) {
     const Tensor taken =
         eq(counting(weights.size(-1), weights.device()), unsqueeze(winners.back(), -1));
-    speeds = where(taken, -1, speeds);
+    speeds = where(taken, out_of_the_race, speeds);
     winners.push_back(argmax(speeds, -1));
   }
   return stack(winners, -1);
