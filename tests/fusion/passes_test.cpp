@@ -1,0 +1,282 @@
+// Each rewrite on its own: what it does, what it must leave, and that the results stay.
+#include "fusion/passes/passes.hpp"
+
+#include <algorithm>
+
+#include "fusion/plan.hpp"
+#include "tests/support/testing.hpp"
+
+namespace tapewind::test {
+namespace {
+
+using detail::Graph;
+using detail::MemoryPlan;
+using detail::Step;
+using Pass = void (*)(Graph&);
+using Home = MemoryPlan::Home::Kind;
+
+// Records a body, and runs it as a plan that only the given passes have rewritten.
+class Rewriter final : public detail::Sink {
+ public:
+  explicit Rewriter(std::vector<Pass> passes) : passes_(std::move(passes)) {}
+
+  void accept(const detail::Action& action, detail::Inputs inputs,
+              detail::Outputs outputs) override {
+    recording_.add(action, inputs, outputs);
+  }
+
+  void flush() override {
+    recording_.seal();
+    graph.emplace(recording_.trace());
+    for (const Pass pass : passes_) pass(*graph);
+    detail::assign_stages(*graph);
+    memory = detail::plan_memory(*graph);
+    const auto arena = detail::new_value({memory.arena_bytes}, DType::uint8, cpu());
+    arena->buffer->allocate();
+    detail::Plan(*graph, memory).run(recording_, arena->data());
+    recording_.clear();
+  }
+
+  std::optional<Graph> graph;
+  MemoryPlan memory;
+
+ private:
+  std::vector<Pass> passes_;
+  detail::Recording recording_{*this};
+};
+
+struct Rewritten {
+  template <class Kind>
+  std::ptrdiff_t count() const {
+    return std::count_if(steps.begin(), steps.end(), std::mem_fn(&Step::is<Kind>));
+  }
+  template <class Kind>
+  const Step& first() const {
+    return steps.at(std::find_if(steps.begin(), steps.end(), std::mem_fn(&Step::is<Kind>)) -
+                    steps.begin());
+  }
+  std::size_t stages() const { return steps.back().stage + 1; }
+  std::ptrdiff_t results_in_place() const {
+    return std::count_if(memory.homes.begin(), memory.homes.end(),
+                         [](const MemoryPlan::Home& home) { return home.kind == Home::donor; });
+  }
+
+  std::vector<Step> steps;
+  MemoryPlan memory;
+};
+
+struct Operands {
+  Tensor x = randn({8, 8});
+  Tensor y = randn({8, 8});
+  Tensor w = randn({8, 8});
+  Tensor rows = randint(0, 8, {8});
+};
+
+// Fails the test unless what `body` returns is what it returns eagerly.
+Rewritten rewritten(const std::vector<Pass>& passes,
+                    const std::function<Tensors(Operands&)>& body) {
+  const auto run_through = [&](detail::Sink* sink) {
+    manual_seed(1);
+    Operands operands;
+    detail::current_sink = sink;
+    Tensors results = body(operands);
+    detail::current_sink = nullptr;
+    if (sink != nullptr) sink->flush();
+    return results;
+  };
+  Rewriter rewriter(passes);
+  const Tensors results = run_through(&rewriter);
+  const Tensors expected = run_through(nullptr);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    EXPECT_TRUE(matches(results[i], expected[i], 1e-5)) << "result " << i;
+  }
+  return {rewriter.graph->steps, rewriter.memory};
+}
+
+TEST(DropDead, KeepsWhatIsHeldOrMayFault) {
+  const Rewritten plan = rewritten({detail::drop_dead}, [](Operands& in) -> Tensors {
+    exp(matmul(in.x, in.w));
+    index_select(in.x + 1, 0, in.rows);
+    return {sin(cos(in.y))};
+  });
+  EXPECT_EQ(plan.count<detail::Product>(), 0);
+  EXPECT_EQ(plan.count<detail::Gather>(), 1);
+  EXPECT_EQ(plan.count<detail::Map>(), 3);
+}
+
+TEST(OrderFaults, KeepsUpdatesOnTheirSideOfAStepThatMayFault) {
+  const auto body = [](Operands& in) -> Tensors {
+    in.y += 1;
+    const Tensor picked = index_select(in.x, 0, in.rows);
+    in.w += 1;
+    return {picked, in.y, in.w};
+  };
+  EXPECT_EQ(rewritten({}, body).stages(), 1);
+  const Rewritten plan = rewritten({detail::order_faults}, body);
+  EXPECT_EQ(plan.stages(), 3);
+  EXPECT_EQ(plan.first<detail::Gather>().stage, 1);
+}
+
+TEST(FoldFills, PassesANumberOnlyWhereItMeansTheSame) {
+  const auto steps_left = [](const std::function<Tensor(Operands&)>& body) {
+    return rewritten({detail::fold_fills, detail::drop_dead},
+                     [&](Operands& in) { return Tensors{body(in)}; })
+        .steps.size();
+  };
+  EXPECT_EQ(steps_left([](Operands& in) { return in.x * full({8}, 3); }), 1);
+  EXPECT_EQ(steps_left([](Operands& in) { return matmul(in.x, full({8, 2}, 3)); }), 2);
+  EXPECT_EQ(steps_left([](Operands& in) { return in.x * full({8}, 2.5, {DType::int32}); }), 2);
+}
+
+Tensors terms_and_total(int count, bool keep_terms, const std::function<Tensor(int)>& term) {
+  Tensors results{term(0)};
+  for (int i = 1; i < count; ++i) {
+    results.push_back(term(i));
+    results[0] = results[0] + results.back();
+  }
+  results.resize(keep_terms ? results.size() : 1);
+  return results;
+}
+
+TEST(JoinSums, TurnsManyProductsThatOnlyTheSumUsesIntoOne) {
+  const auto products_left = [](int count, bool keep_terms) {
+    return rewritten({detail::join_sums, detail::drop_dead},
+                     [&](Operands& in) {
+                       return terms_and_total(count, keep_terms, [&](int i) {
+                         return matmul(unsqueeze(in.x[i], 1), unsqueeze(in.y[i], 0));
+                       });
+                     })
+        .count<detail::Product>();
+  };
+  EXPECT_EQ(products_left(8, false), 1);
+  EXPECT_EQ(products_left(2, false), 2);
+  EXPECT_EQ(products_left(8, true), 8);
+}
+
+TEST(JoinSums, TurnsManyColumnSumsIntoOneAndKeepsTheOtherTerms) {
+  const Rewritten plan = rewritten({detail::join_sums, detail::drop_dead}, [](Operands& in) {
+    return terms_and_total(7, false,
+                           [&](int i) { return i == 3 ? in.y[0] : sum(slice(in.x, 0, i, 8), 0); });
+  });
+  EXPECT_EQ(plan.count<detail::Reduce>(), 1);
+  EXPECT_EQ(plan.count<detail::Map>(), 1);
+}
+
+TEST(DropRepeats, MergesTheSameWorkOnTheSameArraysOnly) {
+  const auto steps_left = [](const std::function<Tensor(Operands&)>& twice) {
+    return rewritten({detail::drop_repeats},
+                     [&](Operands& in) { return Tensors{twice(in) + twice(in)}; })
+        .steps.size();
+  };
+  EXPECT_EQ(steps_left([](Operands& in) { return exp(sin(in.x)); }), 3);
+  // Numbers, offsets and random streams may differ on the next step.
+  EXPECT_EQ(steps_left([](Operands& in) { return in.x * 2; }), 3);
+  EXPECT_EQ(steps_left([](Operands& in) { return exp(in.x[1]); }), 3);
+  EXPECT_EQ(steps_left([](Operands& /*in*/) { return rand({4}); }), 3);
+
+  const auto both_held = [](Operands& in) { return Tensors{exp(in.x), exp(in.x)}; };
+  EXPECT_EQ(rewritten({detail::drop_repeats}, both_held).steps.size(), 2);
+}
+
+TEST(StackProducts, JoinsThoseOnALoopsInputsButNotThoseOnItsState) {
+  const Rewritten plan = rewritten({detail::stack_products}, [](Operands& in) -> Tensors {
+    Tensor state = in.y[0];
+    for (int t = 0; t < 8; ++t) state = tanh(linear(in.x[t], in.w) + linear(state, in.y));
+    return {state};
+  });
+  EXPECT_EQ(plan.count<detail::Product>(), 1 + 8);
+}
+
+std::size_t steps_after_merging(const std::function<Tensors(Operands&)>& body) {
+  return rewritten({detail::merge_maps}, body).steps.size();
+}
+
+TEST(MergeMaps, JoinsChainsWithEachOtherAndWithProductsAndReductions) {
+  EXPECT_EQ(steps_after_merging([](Operands& in) -> Tensors {
+              const Tensor held = exp(in.x) + in.y[0];
+              return {held, where(held > 1, sin(in.w), held)};
+            }),
+            1);
+  EXPECT_EQ(steps_after_merging([](Operands& in) -> Tensors {
+              return {relu(reshape(linear(in.x, in.w, in.y[0]), {64}) * 2)};
+            }),
+            1);
+  EXPECT_EQ(steps_after_merging([](Operands& in) { return Tensors{exp(mean(in.x, 1)) + 1}; }), 1);
+}
+
+TEST(MergeMaps, StopsWhereAnElementNeedsOthersOrChangesType) {
+  EXPECT_EQ(steps_after_merging([](Operands& in) -> Tensors {
+              const Tensor a = exp(in.x);
+              return {a + transpose(a, 0, 1)};
+            }),
+            2);
+  EXPECT_EQ(steps_after_merging([](Operands& in) -> Tensors {
+              const Tensor a = exp(in.x);
+              return {a / sum(a, 1, true)};
+            }),
+            3);
+  EXPECT_EQ(steps_after_merging([](Operands& in) { return Tensors{in.x.to(DType::int32) * 1.0}; }),
+            2);
+}
+
+TEST(MergeMaps, SplitsAChainThatNoFormulaCanHold) {
+  const std::size_t steps = steps_after_merging([](Operands& in) {
+    for (int i = 0; i < 100; ++i) in.x = sin(in.x) + 0.01 * i;
+    return Tensors{in.x};
+  });
+  EXPECT_GT(steps, 200 / detail::Formula::max_nodes);
+  EXPECT_LT(steps, 10);
+}
+
+TEST(OrderUpdates, LetsAnUpdateOverwriteAValueThatOthersRead) {
+  const auto body = [](Operands& in) -> Tensors {
+    const Tensor product = matmul(in.x, in.w);
+    in.w -= in.y;
+    return {product, in.w};
+  };
+  EXPECT_EQ(rewritten({}, body).results_in_place(), 0);
+  EXPECT_EQ(rewritten({detail::order_updates}, body).results_in_place(), 1);
+}
+
+TEST(OrderUpdates, LeavesAValueThatIsHeldOrReadAfterTheUpdate) {
+  const auto in_place = [](bool hold_old) {
+    return rewritten({detail::order_updates},
+                     [&](Operands& in) -> Tensors {
+                       const Tensor old = in.w.detach();
+                       in.w *= 2;
+                       return {in.w, hold_old ? old : matmul(old, in.w)};
+                     })
+        .results_in_place();
+  };
+  EXPECT_EQ(in_place(true), 0);
+  EXPECT_EQ(in_place(false), 0);
+}
+
+TEST(AssignStages, RunsIndependentStepsTogetherAndUnreadOnesLast) {
+  const Rewritten plan = rewritten({}, [](Operands& in) -> Tensors {
+    return {sum(in.w), exp(sin(in.x)) + cos(sin(in.y))};
+  });
+  EXPECT_EQ(plan.stages(), 3);
+  EXPECT_EQ(plan.first<detail::Reduce>().stage, 2);
+}
+
+TEST(PlanMemory, ReusesTheArenaAlongAChain) {
+  const auto arena_bytes = [](const Function& link) {
+    return rewritten({},
+                     [&](Operands& in) {
+                       for (int i = 0; i < 10; ++i) in.x = link(in.x);
+                       return Tensors{in.x};
+                     })
+        .memory.arena_bytes;
+  };
+  constexpr std::size_t matrix = std::size_t{8} * 8 * sizeof(float);
+  EXPECT_EQ(arena_bytes([](const Tensor& x) { return sin(x); }), matrix);
+  EXPECT_EQ(arena_bytes([](const Tensor& x) { return sin(transpose(x, 0, 1)); }), 2 * matrix);
+  // So the gradient of x[t] in a loop costs no copy of x.
+  EXPECT_EQ(arena_bytes(
+                [part = ones({1, 8})](const Tensor& x) { return slice_scatter(x, part, 0, 2, 3); }),
+            matrix);
+}
+
+}  // namespace
+}  // namespace tapewind::test
