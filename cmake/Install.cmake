@@ -5,11 +5,13 @@ include(GNUInstallDirs)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tapewind)
 
 install(DIRECTORY include/tapewind TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
 install(TARGETS tapewind EXPORT tapewind INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT tapewind NAMESPACE tapewind:: FILE tapewindTargets.cmake
   DESTINATION ${package_folder})
 
+get_target_property(library_type tapewind TYPE)
 configure_package_config_file(cmake/tapewindConfig.cmake.in tapewindConfig.cmake
   INSTALL_DESTINATION ${package_folder})
 write_basic_package_version_file(tapewindConfigVersion.cmake COMPATIBILITY SameMinorVersion)

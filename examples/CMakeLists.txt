@@ -12,8 +12,12 @@ function(tapewind_add_example name)
   add_executable(tapewind-${name} ${name}.cpp ${ARGN})
   tapewind_set_warnings(tapewind-${name})
   target_link_libraries(tapewind-${name} PRIVATE tapewind_example_common)
-  # CUDA's libraries are often outside the loader's own path.
-  set_target_properties(tapewind-${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  if(NOT TAPEWIND_INSTALL)
+    return()
+  endif()
+  # CUDA's libraries are often outside the loader's own path, and so may ours be.
+  set_target_properties(tapewind-${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+    INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
   install(TARGETS tapewind-${name})
 endfunction()
 

@@ -2,7 +2,8 @@ add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh
   ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} -G ${CMAKE_GENERATOR}
   -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
 
+find_package(Eigen3 REQUIRED NO_MODULE)
 # Never built here. It gives the user's program a compile command, for editors and clang-tidy.
 add_library(package_user OBJECT EXCLUDE_FROM_ALL user/main.cpp)
 tapewind_set_warnings(package_user)
-target_link_libraries(package_user PRIVATE tapewind::tapewind)
+target_link_libraries(package_user PRIVATE tapewind::tapewind Eigen3::Eigen)
