@@ -3,8 +3,10 @@ project(tapewind VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "A define-by-run autodiff runtime for C++20")
 
 set(TAPEWIND_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if it is found")
+set(TAPEWIND_ONNX AUTO CACHE STRING "Build the ONNX exporter: ON, OFF, or AUTO if it can be")
 option(TAPEWIND_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEWIND_BUILD_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
+option(TAPEWIND_INSTALL "Have `cmake --install` install the library" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEWIND_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(TAPEWIND_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 
@@ -18,6 +20,9 @@ add_library(tapewind::tapewind ALIAS tapewind)
 target_compile_features(tapewind PUBLIC cxx_std_20)
 target_include_directories(tapewind PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tapewind PRIVATE fmt::fmt)
+# CUDA's libraries are often outside the loader's own path.
+set_target_properties(tapewind PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 # The sources that the build writes, which clang-tidy needs too.
 add_custom_target(tapewind_generated)
@@ -29,7 +34,15 @@ add_subdirectory(ops)
 add_subdirectory(autograd)
 add_subdirectory(nn)
 add_subdirectory(io)
-include(Install)
+add_subdirectory(io/onnx)
+add_subdirectory(inspect)
+add_subdirectory(interop)
+if(TAPEWIND_INSTALL)
+  include(Install)
+endif()
+if(TAPEWIND_INSTALL AND PROJECT_IS_TOP_LEVEL)
+  include(Package)
+endif()
 
 enable_testing()
 if(TAPEWIND_BUILD_EXAMPLES)

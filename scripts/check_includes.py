@@ -17,18 +17,28 @@ MAY_USE: dict[str, set[str]] = {
     "autograd": {"core", "ops"},
     "nn": {"core", "ops", "autograd", "fusion"},
     "io": {"core", "ops", "autograd", "fusion", "nn"},
+    "inspect": {"core", "nn"},
+    "interop": {"core", "ops"},
 }
 # The layer that implements a public header, by its name or folder. The others are core's.
 IMPLEMENTED_IN = {
     "autograd.hpp": "autograd",
     "batches.hpp": "nn",
+    "borrow.hpp": "interop",
     "factories.hpp": "ops",
     "fused.hpp": "fusion",
+    "inspect.hpp": "inspect",
     "io.hpp": "io",
     "nn": "nn",
+    "onnx.hpp": "io",
     "ops": "ops",
     "optim.hpp": "nn",
     "tapewind.hpp": "the whole library",
+}
+# Public headers that a user opts into, with the one foreign header that each may include.
+BRIDGES = {
+    "include/tapewind/dlpack.hpp": "dlpack/dlpack.h",
+    "include/tapewind/eigen.hpp": "Eigen/Core",
 }
 PROGRAMS = ["examples", "bench"]
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
@@ -46,7 +56,7 @@ def objection(file: str, header: str) -> str | None:
     if ".." in header:
         return "write the path from the project's root"
     if file.startswith("include/"):
-        is_standard = re.fullmatch("[a-z_]+", header)
+        is_standard = re.fullmatch("[a-z_]+", header) or header == BRIDGES.get(file)
         return None if is_public or is_standard else "public headers use the standard library only"
     user, used = layer_of(file), layer_of(header)
     if user is None or used in (None, user):

@@ -44,7 +44,8 @@ install_packages() {
 # Installs what the library and the examples are built with, and any further packages. A failure
 # does not stop the build, since they may be there by other means; CMake names what is not.
 install_build_packages() {
-  local packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev zlib1g-dev libcli11-dev)
+  local packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev zlib1g-dev libcli11-dev
+    nlohmann-json3-dev libprotozero-dev)
   if [[ ${CXX:-} == *clang* ]]; then packages+=(libomp-dev); fi
   install_packages "${packages[@]}" "$@" || true
 }

@@ -1,0 +1,101 @@
+#include "io/onnx/lowering.hpp"
+
+namespace tapewind::detail::onnx {
+namespace {
+
+// Null if it takes several.
+const char* operator_of(Fn fn) {
+  static const std::map<Fn, const char*> operators{
+      {Fn::negate, "Neg"},  {Fn::abs, "Abs"},      {Fn::sign, "Sign"},
+      {Fn::relu, "Relu"},   {Fn::exp, "Exp"},      {Fn::log, "Log"},
+      {Fn::sqrt, "Sqrt"},   {Fn::sin, "Sin"},      {Fn::cos, "Cos"},
+      {Fn::tanh, "Tanh"},   {Fn::erf, "Erf"},      {Fn::sigmoid, "Sigmoid"},
+      {Fn::add, "Add"},     {Fn::subtract, "Sub"}, {Fn::multiply, "Mul"},
+      {Fn::divide, "Div"},  {Fn::pow, "Pow"},      {Fn::maximum, "Max"},
+      {Fn::minimum, "Min"}, {Fn::less, "Less"},    {Fn::less_equal, "LessOrEqual"},
+      {Fn::equal, "Equal"}};
+  const auto found = operators.find(fn);
+  return found != operators.end() ? found->second : nullptr;
+}
+
+// Truth stays bool until arithmetic needs it, and each input is converted only if it is used.
+class Registers {
+ public:
+  Registers(const Lowering& at, const std::optional<Wire>& own)
+      : at_(at),
+        graph_(at.graph),
+        compute_(at.step.compute),
+        first_input_(own ? own_input_count(at.step.operation) - 1 : 0),
+        wires_(at.step.formula->input_count()) {
+    if (own) wires_[0] = own;
+    for (const Node& node : at.step.formula->nodes()) wires_.emplace_back(evaluate(node));
+  }
+
+  const Wire& operator[](Register index) {
+    if (!wires_[index]) wires_[index] = at_.operand(first_input_ + index);
+    return *wires_[index];
+  }
+
+ private:
+  Wire number(Register index) { return graph_.cast((*this)[index], compute_); }
+  Wire literal(double value) { return graph_.scalar(value, compute_); }
+
+  Wire apply(const char* type, DType dtype, const std::vector<Wire>& operands) {
+    Names names;
+    Sizes shape;
+    for (const Wire& operand : operands) {
+      names.push_back(operand.name);
+      if (operand.shape.size() > shape.size()) {
+        shape.insert(shape.begin(), operand.shape.size() - shape.size(), 1);
+      }
+      std::transform(operand.shape.rbegin(), operand.shape.rend(), shape.rbegin(), shape.rbegin(),
+                     [](const Size& own, const Size& so_far) { return own == 1 ? so_far : own; });
+    }
+    return {graph_.node(type, names), dtype, shape};
+  }
+
+  Wire evaluate(const Node& node) {
+    const auto [a, b, c] = node.operands;
+    switch (node.fn) {
+      case Fn::constant:
+        return literal(node.constant);
+      case Fn::commit:
+        return (*this)[a];
+      case Fn::not_equal:
+        return apply("Not", DType::boolean,
+                     {apply("Equal", DType::boolean, {number(a), number(b)})});
+      case Fn::where:
+        return apply("Where", compute_,
+                     {graph_.cast((*this)[a], DType::boolean), number(b), number(c)});
+      default:
+        break;
+    }
+    if (node.fn == Fn::relu && !is_floating(compute_)) {
+      return apply("Max", compute_, {number(a), literal(0)});
+    }
+    const char* type = operator_of(node.fn);
+    if (type == nullptr) graph_.refuse("has no ONNX form");
+    if (operand_count(node.fn) == 1) return apply(type, compute_, {number(a)});
+    return apply(type, is_comparison(node.fn) ? DType::boolean : compute_, {number(a), number(b)});
+  }
+
+  const Lowering& at_;
+  Graph& graph_;
+  DType compute_;
+  std::size_t first_input_;  // The step's input that is the formula's input 0.
+  std::vector<std::optional<Wire>> wires_;
+};
+
+}  // namespace
+
+void lower_formula(const Lowering& at, const std::optional<Wire>& own) {
+  if (!at.step.formula) {
+    if (!own) at.graph.refuse("runs a kernel of its own, which has no ONNX form");
+    return at.give(*own);
+  }
+  Registers registers(at, own);
+  std::size_t output = 0;
+  for (const Register result : at.step.formula->results()) at.give(registers[result], output++);
+}
+
+}  // namespace tapewind::detail::onnx

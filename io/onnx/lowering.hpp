@@ -1,0 +1,44 @@
+// Instructions as ONNX operators. Since every op is made of instructions, an op needs no ONNX form
+// of its own.
+#pragma once
+
+#include "io/onnx/arrays.hpp"
+
+namespace tapewind::detail::onnx {
+
+// One step, as it was in each run.
+class Lowering {
+ public:
+  Lowering(Graph& graph, Arrays& arrays, const PerRun<const Step*>& runs)
+      : graph(graph), step(*runs[0]), arrays_(arrays), runs_(runs) {}
+
+  bool has_array(std::size_t input) const { return static_cast<bool>(step.inputs[input].array); }
+  Array array(std::size_t input) const;
+  Sizes output_shape(std::size_t output = 0) const { return View(result(output)).shape; }
+  Size integer(std::size_t input) const;
+
+  Wire input(std::size_t index) const { return arrays_.whole(array(index)); }
+  // An array or a number, for an operator that broadcasts.
+  Wire operand(std::size_t index) const;
+
+  // Gives an output, from a tensor that converts and broadcasts to it.
+  void give(const Wire& wire, std::size_t output = 0) const;
+  void give(const std::string& name, std::size_t output = 0) const;
+
+  Graph& graph;
+  const Step& step;
+
+ private:
+  Array result(std::size_t output) const;
+
+  Arrays& arrays_;
+  PerRun<const Step*> runs_;
+};
+
+void lower(const Lowering& at);
+
+// Gives the outputs of the step's formula. `own` is the result that an epilogue starts from.
+void lower_formula(const Lowering& at, const std::optional<Wire>& own);
+void lower_recurrent(const Lowering& at, const Recurrent& layer);
+
+}  // namespace tapewind::detail::onnx

@@ -1,0 +1,109 @@
+#include "io/onnx/lowering.hpp"
+
+namespace tapewind::detail::onnx {
+namespace {
+
+Attribute along(std::size_t axis) { return {"axis", static_cast<int64_t>(axis)}; }
+
+// Random numbers, and the kernels of backward passes.
+void translate(const Lowering& at, const auto& /*operation*/) {
+  at.graph.refuse("has no ONNX form");
+}
+
+void translate(const Lowering& at, const Random& /*operation*/) {
+  at.graph.refuse("draws random numbers, which have no ONNX form; for dropout, call eval() first");
+}
+
+void translate(const Lowering& at, const Map& /*operation*/) { lower_formula(at, {}); }
+
+void translate(const Lowering& at, const Product& /*operation*/) {
+  const std::string product = at.graph.node("MatMul", {at.input(0).name, at.input(1).name});
+  lower_formula(at, Wire{product, at.step.compute, at.output_shape()});
+}
+
+void translate(const Lowering& at, const Reduce& reduce) {
+  Graph& graph = at.graph;
+  Wire x = graph.cast(at.input(0), at.step.compute);
+  Integers axes;
+  for (int64_t axis = 0; axis < std::ssize(x.shape); ++axis) {
+    if (((reduce.axes >> axis) & 1) != 0) axes.push_back(axis);
+  }
+  const Attribute dropped{"keepdims", int64_t{0}};
+  if (reduce.kind == Reduce::Kind::argmax) {
+    return at.give(graph.node("ArgMax", {x.name}, {{"axis", axes.at(0)}, dropped}));
+  }
+  if (!axes.empty()) {
+    x.name = reduce.kind == Reduce::Kind::max
+                 ? graph.node("ReduceMax", {x.name}, {{"axes", axes}, dropped})
+                 : graph.node("ReduceSum", {x.name, graph.integers({axes.begin(), axes.end()})},
+                              {dropped});
+  }
+  lower_formula(at, Wire{x.name, x.dtype, at.output_shape()});
+}
+
+void translate(const Lowering& at, const Softmax& softmax) {
+  at.give(at.graph.node(softmax.kind == Softmax::Kind::log ? "LogSoftmax" : "Softmax",
+                        {at.input(0).name}, {along(softmax.axis)}));
+}
+
+void translate(const Lowering& at, const CrossEntropy& loss) {
+  constexpr std::array totals{"mean", "sum", "none"};
+  at.give(
+      at.graph.node("SoftmaxCrossEntropyLoss", {at.input(0).name, at.input(1).name},
+                    {{"ignore_index", at.integer(2).runs[0]},
+                     {"reduction", std::string(totals[static_cast<std::size_t>(loss.total)])}}));
+}
+
+void translate(const Lowering& at, const Concat& concat) {
+  Names parts;
+  for (std::size_t part = 0; part < at.step.inputs.size(); ++part) {
+    parts.push_back(at.input(part).name);
+  }
+  at.give(at.graph.node("Concat", parts, {along(concat.axis)}));
+}
+
+void scatter(const Lowering& at, const Wire& base, const Wire& places, const Wire& values,
+             std::size_t axis, bool adds) {
+  Graph& graph = at.graph;
+  const Wire whole = graph.expand(graph.cast(base, values.dtype), at.output_shape());
+  at.give(graph.node("ScatterElements",
+                     {whole.name, graph.expand(places, values.shape).name, values.name},
+                     {along(axis), {"reduction", std::string(adds ? "add" : "none")}}));
+}
+
+void translate(const Lowering& at, const Patch& patch) {
+  Graph& graph = at.graph;
+  const Wire part = at.input(1);
+  Wire places = graph.positions(part.shape[patch.axis], patch.axis, part.shape.size());
+  places.name = graph.node("Mul", {places.name, graph.scalar(at.integer(3), DType::int64).name});
+  places.name = graph.node("Add", {places.name, graph.scalar(at.integer(2), DType::int64).name});
+  scatter(at, at.operand(0), places, part, patch.axis, patch.adds);
+}
+
+void translate(const Lowering& at, const ScatterAdd& add) {
+  scatter(at, at.graph.scalar(0.0, at.step.compute), at.operand(1), at.input(0), add.axis, true);
+}
+
+void translate(const Lowering& at, const Gather& gather) {
+  const Wire source = at.input(0);
+  const Wire indices = at.operand(1);
+  const Size count = at.output_shape()[gather.axis];
+  Sizes of_whole_rows = source.shape;
+  of_whole_rows[gather.axis] = count;
+  const bool picks_rows = of_whole_rows == at.output_shape() &&
+                          indices.shape[gather.axis] == count && product_of(indices.shape) == count;
+  at.give(at.graph.node(
+      picks_rows ? "Gather" : "GatherElements",
+      {source.name, (picks_rows ? at.graph.reshape(indices, {count}) : at.input(1)).name},
+      {along(gather.axis)}));
+}
+
+void translate(const Lowering& at, const Recurrent& layer) { lower_recurrent(at, layer); }
+
+}  // namespace
+
+void lower(const Lowering& at) {
+  std::visit([&](const auto& operation) { translate(at, operation); }, at.step.operation);
+}
+
+}  // namespace tapewind::detail::onnx

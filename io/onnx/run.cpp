@@ -1,0 +1,78 @@
+#include "io/onnx/run.hpp"
+
+#include "ops/common.hpp"
+#include "tapewind/no_grad.hpp"
+
+namespace tapewind::detail::onnx {
+namespace {
+
+// It holds every value that it sees, so that none is overwritten and no address is used twice.
+class Tracer final : public Observer {
+ public:
+  explicit Tracer(Run& run) : run_(run) {}
+
+  void on_instruction(const Action& action, Inputs inputs, Outputs outputs) override {
+    Step& step =
+        run_.steps.emplace_back(Step{action.operation, action.compute, {}, {}, {}, "an op"});
+    if (action.formula != nullptr) step.formula = *action.formula;
+    bool result_varies = std::holds_alternative<Random>(action.operation);
+    for (const Input& input : inputs) {
+      step.inputs.push_back({ValueRef::share(input.value()), input.number()});
+      result_varies = result_varies || (input.value() != nullptr && varies(*input.value()));
+    }
+    for (const Value* output : outputs) {
+      if (output != nullptr) {
+        run_.origins[output->buffer.get()] = {run_.steps.size() - 1, step.outputs.size(),
+                                              result_varies};
+      }
+      step.outputs.push_back(ValueRef::share(output));
+    }
+  }
+
+  void on_op(const char* op, std::span<const Use> /*inputs*/,
+             std::span<const Tensor> /*results*/) override {
+    for (; named_ < run_.steps.size(); ++named_) run_.steps[named_].op = op;
+  }
+
+  void on_read(const Value& value) override {
+    if (!varies(value)) return;
+    fail(
+        "save_onnx: the model takes a {} tensor that is random or depends on its input off the "
+        "device, as item, to_vector, printing and to(device) do; the file would keep the values "
+        "of this run, so choose with where() instead",
+        value.shape());
+  }
+
+ private:
+  bool varies(const Value& value) const {
+    const std::optional<Origin> origin = run_.origin(value);
+    return origin && origin->varies;
+  }
+
+  Run& run_;
+  std::size_t named_ = 0;
+};
+
+}  // namespace
+
+std::optional<Origin> Run::origin(const Value& value) const {
+  const auto found = origins.find(value.buffer.get());
+  return found != origins.end() ? std::optional(found->second) : std::nullopt;
+}
+
+Run watch(const io::Forward& forward, const std::vector<Tensor>& inputs) {
+  Run run;
+  for (const Tensor& input : inputs) {
+    const Value& value = value_of("save_onnx", input);
+    run.origins[value.buffer.get()] = {Origin::model_input, run.inputs.size(), true};
+    run.inputs.push_back(share(value));
+  }
+  const NoGrad no_grad;
+  Tracer tracer(run);
+  for (const Tensor& output : forward(inputs)) {
+    run.outputs.push_back(share(value_of("save_onnx", output)));
+  }
+  return run;
+}
+
+}  // namespace tapewind::detail::onnx

@@ -1,0 +1,51 @@
+// One run of a model, as the instructions that it submitted.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/submit.hpp"
+#include "tapewind/onnx.hpp"
+
+namespace tapewind::detail::onnx {
+
+struct Step {
+  struct Argument {
+    ValueRef array;
+    Operand number;  // If there is no array.
+  };
+
+  Operation operation;
+  DType compute;
+  std::optional<Formula> formula;
+  std::vector<Argument> inputs;
+  std::vector<ValueRef> outputs;  // Null where one is absent.
+  std::string op;                 // That it was part of.
+};
+
+// Where a buffer was filled.
+struct Origin {
+  static constexpr std::size_t model_input = SIZE_MAX;
+
+  std::size_t step;
+  std::size_t output;
+  bool varies;  // Its elements are random, or depend on the model's input.
+  bool operator==(const Origin&) const = default;
+};
+
+struct Run {
+  // Nothing for a buffer that was there before, or was filled from the host.
+  std::optional<Origin> origin(const Value& value) const;
+
+  std::vector<ValueRef> inputs;
+  std::vector<Step> steps;
+  std::vector<ValueRef> outputs;
+  std::unordered_map<const Buffer*, Origin> origins;
+};
+
+// Each input must fill a buffer of its own.
+Run watch(const io::Forward& forward, const std::vector<Tensor>& inputs);
+
+}  // namespace tapewind::detail::onnx

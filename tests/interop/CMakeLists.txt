@@ -1,0 +1,10 @@
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+tapewind_add_test(interop borrow_test.cpp bridges_test.cpp kernel_test.cpp)
+target_include_directories(test_interop SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(test_interop PRIVATE Eigen3::Eigen)
+if(TAPEWIND_HAS_CUDA)
+  target_sources(test_interop PRIVATE cuda_test.cpp)
+  target_link_libraries(test_interop PRIVATE tapewind::cuda_libraries)
+endif()
