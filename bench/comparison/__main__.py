@@ -23,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     everyone = ["libtorch", *PYTHON_PEERS]
     add("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
     add("--threads", type=int, default=1, help="for CPU work (default: 1)")
+    add("--rounds", type=int, default=1, help="keep each runner's best of so many (default: 1)")
     add("--only", default="", metavar="REGEX", help="the workloads to time (default: all)")
     add("--peers", nargs="*", choices=everyone, default=everyone, help="default: all installed")
     add("--python", default=sys.executable, help="the interpreter that has PyTorch or JAX")
@@ -61,6 +62,14 @@ def compare(options: argparse.Namespace) -> Results:
     if not workloads:
         raise SystemExit(f"bench/compare: --only matches none of {', '.join(known)}")
 
+    if options.rounds < 1:
+        raise SystemExit("bench/compare: --rounds must be at least 1")
+    for _ in range(options.rounds):
+        run_round(options, results, workloads)
+    return results
+
+
+def run_round(options: argparse.Namespace, results: Results, workloads: list[str]) -> None:
     with ExitStack() as cleanup, ThreadPoolExecutor() as builders:
         peers: list[Peer] = []
 
@@ -81,7 +90,6 @@ def compare(options: argparse.Namespace) -> Results:
         for peer in reversed(peers):
             print(f"timing {peer.name}", file=sys.stderr)
             peer.measure()
-    return results
 
 
 def main() -> None:

@@ -45,7 +45,9 @@ class Peer:
     def wait_until_ready(self) -> None:
         for line in self.process.stdout or []:
             if line.startswith("ready "):
-                self.results.versions.append(line.removeprefix("ready ").strip())
+                version = line.removeprefix("ready ").strip()
+                if version not in self.results.versions:
+                    self.results.versions.append(version)
                 return
 
     def measure(self) -> None:
