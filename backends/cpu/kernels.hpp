@@ -98,6 +98,29 @@ struct TileProduct {
   int64_t addend_row_stride;
 };
 
+// An element of a that is not 0, and where in a panel of b the row that it multiplies starts.
+template <class T>
+struct Nonzero {
+  T factor;
+  std::uint32_t offset;
+};
+
+template <class T>
+struct SparseKernels {
+  static constexpr int fewest_vectors = 8;
+  static constexpr int most_vectors = 12;
+
+  // Copies x into a panel of `width` columns, which it may be already, and pads that with zeros.
+  // Says whether every element is finite.
+  bool (*pack)(const T* x, int64_t row_stride, int64_t rows, int64_t columns, T* panel,
+               int64_t width);
+  // b is one panel, whose width in vectors grows from the fewest to the most along this array. In
+  // place of a, row i has the nonzeros from rows[i] up to rows[i + 1].
+  std::array<void (*)(TileProduct<T> product, const Nonzero<T>* const* rows),
+             most_vectors - fewest_vectors + 1>
+      multiply;
+};
+
 // The entries from `softmax_rows` on are for floating point only.
 template <class T>
 struct KernelsOf {
@@ -124,6 +147,7 @@ struct KernelsOf {
                     int64_t out_row_stride);
   // Copies x into panels of [rows, panel_width], one after another.
   void (*pack_panels)(const T* x, int64_t row_stride, int64_t rows, int64_t columns, T* out);
+  SparseKernels<T> sparse;
 };
 
 enum class Level : std::uint8_t { baseline, avx2, avx512 };
@@ -142,6 +166,8 @@ template <Level>
 void install_products(Kernels& kernels);
 template <Level>
 void install_reductions(Kernels& kernels);
+template <Level>
+void install_sparse(Kernels& kernels);
 
 // Those of the best level that the processor has and TAPEWIND_CPU_LEVEL allows.
 Kernels choose_kernels();

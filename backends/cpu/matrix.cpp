@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/convert.hpp"
+#include "backends/cpu/sparse.hpp"
 
 namespace tapewind::detail::cpu_backend {
 namespace {
@@ -17,17 +18,6 @@ constexpr int64_t row_granule = 24;
 // The most elements in a block of results that is handed to a consumer, and its greatest width.
 constexpr int64_t result_block = 6144;
 constexpr int64_t widest_result_block = result_block / row_granule;
-
-// The size of the fewest even pieces, each of at most about `most`, that cover `total`.
-int64_t even_piece(int64_t total, int64_t most, int64_t granule = 1) {
-  if (total <= most) return total;
-  return round_up(divide_up(total, divide_up(total, most)), granule);
-}
-
-template <class Body>
-void for_each_piece(int64_t total, int64_t size, Body body) {
-  for (int64_t at = 0; at < total; at += size) body(Range{at, std::min(total, at + size)});
-}
 
 template <class T>
 void multiply_tiles(const Multiplication<T>& p, const T* b, int64_t row_stride,
@@ -263,6 +253,7 @@ void RepeatedFactor<T>::multiply(Matrix<const T> a, int64_t rows, Matrix<T> c,
 // weight, it is cheaper to compute b^T a^T, and to transpose the small a and the small result.
 template <class T>
 void multiply_here(const Multiplication<T>& product, Consumer<T>* consumer) {
+  if (repays_skipping_zeros(product)) return multiply_skipping_zeros(product, consumer);
   Multiplication<T> direct = product;
   // Any stride will do for an axis of size 1.
   if (direct.m == 1) direct.a.row_stride = 1;

@@ -1,24 +1,14 @@
+// How many threads the backend may use.
 #include "backends/cpu/threads.hpp"
 
-#include <omp.h>
-
 #include <atomic>
-#include <exception>
+#include <cstdlib>
+#include <thread>
 
 #include "core/fail.hpp"
 
-// ThreadSanitizer cannot see how OpenMP's runtime orders its threads, and would report false races.
-#if defined(__SANITIZE_THREAD__)
-#define TAPEWIND_PLAIN_THREADS
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define TAPEWIND_PLAIN_THREADS
-#endif
-#endif
-
-#ifdef TAPEWIND_PLAIN_THREADS
-#include <thread>
-#include <vector>
+#if defined(__linux__)
+#include <sched.h>
 #endif
 
 namespace tapewind {
@@ -27,22 +17,17 @@ namespace {
 constexpr int most_threads = 1024;
 
 constinit std::atomic<int> chosen_thread_count = 0;  // 0 until the user chooses.
-constinit thread_local bool is_in_piece = false;
 
-template <class Body>
-void run_on_team(int pieces, const Body& body) {
-#ifdef TAPEWIND_PLAIN_THREADS
-  std::vector<std::jthread> team;
-  for (int piece = 1; piece < pieces; ++piece) team.emplace_back(body, piece);
-  body(0);
-#else
-  // The whole team is called even for a few pieces: when its size changes, OpenMP ends and starts
-  // threads, and allocates.
-#pragma omp parallel num_threads(num_threads())
-  for (int piece = omp_get_thread_num(); piece < pieces; piece += omp_get_num_threads()) {
-    body(piece);
+// Job schedulers set OMP_NUM_THREADS for every numerical library, whatever its threads are.
+long default_thread_count() {
+  if (const char* setting = std::getenv("OMP_NUM_THREADS")) {
+    if (const long count = std::strtol(setting, nullptr, 10); count > 0) return count;
   }
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
 #endif
+  return std::thread::hardware_concurrency();
 }
 
 }  // namespace
@@ -57,29 +42,10 @@ void set_num_threads(int count) {
 int num_threads() {
   const int chosen = chosen_thread_count.load(std::memory_order_relaxed);
   if (chosen != 0) return chosen;
-  // OMP_NUM_THREADS, or else the processors that this process may run on.
-  static const int by_default = std::min(omp_get_max_threads(), most_threads);
-  return by_default;
+  static const long by_default = std::clamp<long>(default_thread_count(), 1, most_threads);
+  return static_cast<int>(by_default);
 }
 
-namespace detail::cpu_backend {
+int detail::cpu_backend::available_threads() { return is_in_piece() ? 1 : num_threads(); }
 
-int available_threads() { return is_in_piece ? 1 : num_threads(); }
-
-void run_pieces(int pieces, void (*run)(const void* body, int piece), const void* body) {
-  std::atomic_flag has_failed;
-  std::exception_ptr failure;
-  run_on_team(pieces, [&](int piece) {
-    is_in_piece = true;
-    try {
-      run(body, piece);
-    } catch (...) {
-      if (!has_failed.test_and_set()) failure = std::current_exception();
-    }
-    is_in_piece = false;
-  });
-  if (failure) std::rethrow_exception(failure);
-}
-
-}  // namespace detail::cpu_backend
 }  // namespace tapewind

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "backends/cpu/team.hpp"
+
 namespace tapewind::detail::cpu_backend {
 
 using std::int64_t;
@@ -19,9 +21,20 @@ constexpr int64_t round_up(int64_t a, int64_t multiple) {
   return divide_up(a, multiple) * multiple;
 }
 
+// The size of the fewest even pieces, each of at most about `most`, that cover `total`.
+constexpr int64_t even_piece(int64_t total, int64_t most, int64_t granule = 1) {
+  if (total <= most) return total;
+  return round_up(divide_up(total, divide_up(total, most)), granule);
+}
+
+template <class Body>
+void for_each_piece(int64_t total, int64_t size, Body body) {
+  for (int64_t at = 0; at < total; at += size) body(Range{at, std::min(total, at + size)});
+}
+
 // Work is counted in cheap operations on one element, like an addition; a thread is given no less
 // than this, a few microseconds' worth.
-inline constexpr int64_t least_work_per_thread = 40'000;
+inline constexpr int64_t least_work_per_thread = 64'000;
 
 constexpr bool repays_threads(int64_t work) { return work >= 2 * least_work_per_thread; }
 
@@ -34,10 +47,6 @@ inline int piece_count(int64_t count, int64_t work) {
   return static_cast<int>(
       std::min({count, work / least_work_per_thread, int64_t{available_threads()}}));
 }
-
-// Calls run(body, piece) for each piece. Piece i goes to thread i every time, and so finds what it
-// left in that thread's cache. An exception is thrown again on the calling thread.
-void run_pieces(int pieces, void (*run)(const void* body, int piece), const void* body);
 
 // Calls body(range) for even pieces of [0, count) that begin at multiples of `granule`. They depend
 // only on the arguments and the thread limit.
@@ -52,9 +61,8 @@ void parallel_for(int64_t count, int64_t granule, int64_t work, const Body& body
     body(Range{edge(piece), edge(piece + 1)});
   };
   using RunPiece = decltype(run_piece);
-  run_pieces(
-      pieces, [](const void* run, int piece) { (*static_cast<RunPiece*>(run))(piece); },
-      &run_piece);
+  const auto run = [](const void* erased, int piece) { (*static_cast<RunPiece*>(erased))(piece); };
+  run_pieces(pieces, {run, &run_piece});
 }
 
 }  // namespace tapewind::detail::cpu_backend

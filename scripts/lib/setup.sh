@@ -46,7 +46,6 @@ install_packages() {
 install_build_packages() {
   local packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev zlib1g-dev libcli11-dev
     nlohmann-json3-dev libprotozero-dev)
-  if [[ ${CXX:-} == *clang* ]]; then packages+=(libomp-dev); fi
   install_packages "${packages[@]}" "$@" || true
 }
 

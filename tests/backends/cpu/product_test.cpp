@@ -1,5 +1,6 @@
 // Products against plain loops. The inputs make every sum exact, so results must be equal.
 #include <array>
+#include <limits>
 
 #include "tapewind/error.hpp"
 #include "tests/backends/cpu/harness.hpp"
@@ -16,6 +17,7 @@ Layout matrix(int64_t rows, int64_t columns, Order order) {
 
 struct Sizes {
   int64_t m, n, k;
+  bool is_sparse = false;  // Half of a is zeros, and so is all of one row.
 };
 
 template <class T>
@@ -23,8 +25,16 @@ struct Factors {
   Factors(Sizes sizes, Order a_order, Order b_order)
       : a(quarters<T>(matrix(sizes.m, sizes.k, a_order), 1)),
         b(quarters<T>(matrix(sizes.k, sizes.n, b_order), 2)),
-        shape{sizes.m, sizes.n},
-        sums(static_cast<std::size_t>(sizes.m * sizes.n)) {
+        shape{sizes.m, sizes.n} {
+    if (sizes.is_sparse) {
+      for (T& element : a.memory) element = std::max<T>(element, 0);
+      for (int64_t term = 0; term < sizes.k; ++term) a[5 * sizes.k + term] = 0;
+    }
+    add_up(sizes);
+  }
+
+  void add_up(Sizes sizes) {
+    sums.assign(static_cast<std::size_t>(sizes.m * sizes.n), 0);
     std::vector<T> b_row(static_cast<std::size_t>(sizes.n));
     for (int64_t term = 0; term < sizes.k; ++term) {
       for (int64_t j = 0; j < sizes.n; ++j) b_row[j] = b[term * sizes.n + j];
@@ -54,7 +64,7 @@ testing::AssertionResult multiplies(Sizes sizes, Order a_order, Order b_order) {
 constexpr std::array plain_orders{Order::rows, Order::columns};
 
 // Between them they reach every way of blocking, packing and sharing out.
-constexpr std::array<Sizes, 12> assorted_sizes{{{1, 1, 1},
+constexpr std::array<Sizes, 13> assorted_sizes{{{1, 1, 1},
                                                 {5, 7, 3},
                                                 {1, 300, 130},
                                                 {130, 1, 300},
@@ -65,7 +75,8 @@ constexpr std::array<Sizes, 12> assorted_sizes{{{1, 1, 1},
                                                 {70, 150, 1100},
                                                 {9, 700, 130},
                                                 {1000, 3, 70},
-                                                {33, 65, 1}}};
+                                                {33, 65, 1},
+                                                {150, 403, 70, true}}};
 
 template <class T>
 class CpuProduct : public testing::Test {};
@@ -139,6 +150,29 @@ TYPED_TEST(CpuProduct, AssortedSizesWithAndWithoutEpilogues) {
     EXPECT_TRUE(holds(velocity, [&](int64_t i) { return old[i] / 2 + f.sums[i]; }));
     EXPECT_TRUE(holds(positive, [&](int64_t i) { return f.sums[i] > 0; }));
   });
+}
+
+TYPED_TEST(CpuProduct, SkipsZerosAtEveryWidth) {
+  for (int64_t n = 96; n < 600; n += 13) {
+    ASSERT_TRUE(multiplies<TypeParam>({48, n, 9, true}, Order::columns, Order::rows));
+  }
+  const ThreadLimit limit(1);
+  ASSERT_TRUE(multiplies<TypeParam>({401, 384, 8, true}, Order::scattered, Order::scattered));
+}
+
+TYPED_TEST(CpuProduct, AZeroTimesInfinityIsStillNan) {
+  using T = TypeParam;
+  const ThreadLimit limit(1);
+  const Sizes sizes{50, 403, 100, true};
+  Factors<T> f(sizes, Order::rows, Order::rows);
+  f.b[0] = std::numeric_limits<T>::infinity();
+  f.b[f.b.size() - 1] = std::numeric_limits<T>::quiet_NaN();
+  f.a[sizes.k + 1] = std::numeric_limits<T>::quiet_NaN();
+  f.add_up(sizes);
+  const Array<T> c(f.shape);
+  run({Product{}, dtype_of<T>()}, {f.a, f.b}, {c});
+  EXPECT_TRUE(holds(c, [&](int64_t i) { return f.sums[i]; }));
+  EXPECT_TRUE(std::isnan(c[5 * sizes.n]));
 }
 
 TYPED_TEST(CpuProduct, BatchesBroadcastIntoTheEpilogue) {
