@@ -1,4 +1,6 @@
-// How shapes, types, devices and errors read as text.
+// How shapes, types, devices, operations and errors read as text.
+#include "core/names.hpp"
+
 #include <array>
 #include <ostream>
 
@@ -26,6 +28,30 @@ std::string to_string(const Shape& shape) {
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << to_string(dtype); }
 std::ostream& operator<<(std::ostream& out, Device device) { return out << to_string(device); }
 std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << to_string(shape); }
+
+const char* detail::name_of(const Operation& operation) {
+  constexpr std::array names{"map",
+                             "reduce",
+                             "product",
+                             "softmax",
+                             "softmax backward",
+                             "cross-entropy",
+                             "cross-entropy backward",
+                             "concat",
+                             "patch",
+                             "gather",
+                             "scatter-add",
+                             "random",
+                             "recurrent",
+                             "recurrent backward",
+                             "count",
+                             "scan",
+                             "sort",
+                             "convolution",
+                             "max pool"};
+  static_assert(names.size() == std::variant_size_v<Operation>);
+  return names[operation.index()];
+}
 
 void detail::throw_error(fmt::string_view format, fmt::format_args arguments) {
   throw Error(fmt::vformat(format, arguments));

@@ -4,35 +4,12 @@
 #include <array>
 
 #include "core/fail.hpp"
+#include "core/names.hpp"
 
 namespace tapewind::detail {
 namespace {
 
-const char* name_of(const Operation& operation) {
-  constexpr std::array names{"map",
-                             "reduce",
-                             "product",
-                             "softmax",
-                             "softmax backward",
-                             "cross-entropy",
-                             "cross-entropy backward",
-                             "concat",
-                             "patch",
-                             "gather",
-                             "scatter-add",
-                             "random",
-                             "recurrent",
-                             "recurrent backward",
-                             "count",
-                             "scan",
-                             "sort",
-                             "convolution",
-                             "max pool"};
-  static_assert(names.size() == std::variant_size_v<Operation>);
-  return names[operation.index()];
-}
-
-const char* name_of(Fn fn) {
+const char* function_name(Fn fn) {
   constexpr std::array names{
       "constant", "negate", "abs",        "sign",     "relu",      "exp",    "log",   "sqrt",
       "sin",      "cos",    "tanh",       "sigmoid",  "log1p",     "expm1",  "erf",   "floor",
@@ -47,7 +24,7 @@ std::string describe(const Action& action) {
   for (const Node& node :
        action.formula != nullptr ? action.formula->nodes() : std::span<const Node>()) {
     if (node.fn != Fn::constant)
-      functions += fmt::format("{}{}", functions.empty() ? "" : " ", name_of(node.fn));
+      functions += fmt::format("{}{}", functions.empty() ? "" : " ", function_name(node.fn));
   }
   if (functions.empty()) return name_of(action.operation);
   return fmt::format("{} ({})", name_of(action.operation), functions);

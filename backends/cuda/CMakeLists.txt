@@ -47,9 +47,10 @@ tapewind_add_layer(cuda
   runtime/faults.cpp
   runtime/gpu.cpp
   runtime/handles.cpp
+  runtime/nvtx.cpp
   runtime/uploads.cpp
 )
 add_dependencies(tapewind_cuda tapewind_cuda_kernels)
 target_include_directories(tapewind_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tapewind_cuda PRIVATE tapewind::cuda_libraries)
-target_link_libraries(tapewind PRIVATE tapewind::cuda_libraries)
+target_link_libraries(tapewind PRIVATE tapewind::cuda_libraries ${CMAKE_DL_LIBS})

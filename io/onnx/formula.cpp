@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "io/onnx/lowering.hpp"
 
 namespace tapewind::detail::onnx {
@@ -13,7 +15,7 @@ const char* operator_of(Fn fn) {
       {Fn::add, "Add"},     {Fn::subtract, "Sub"}, {Fn::multiply, "Mul"},
       {Fn::divide, "Div"},  {Fn::pow, "Pow"},      {Fn::maximum, "Max"},
       {Fn::minimum, "Min"}, {Fn::less, "Less"},    {Fn::less_equal, "LessOrEqual"},
-      {Fn::equal, "Equal"}};
+      {Fn::equal, "Equal"}, {Fn::floor, "Floor"},  {Fn::round, "Round"}};
   const auto found = operators.find(fn);
   return found != operators.end() ? found->second : nullptr;
 }
@@ -54,6 +56,32 @@ class Registers {
     return {graph_.node(type, names), dtype, shape};
   }
 
+  Wire real(const char* type, const std::vector<Wire>& operands) {
+    return apply(type, compute_, operands);
+  }
+  Wire where_less(const Wire& a, const Wire& b, const Wire& yes, const Wire& no) {
+    return real("Where", {apply("Less", DType::boolean, {a, b}), yes, no});
+  }
+
+  // These two keep their precision near 0.
+  Wire log1p(const Wire& x) {
+    const Wire half = real("Atanh", {real("Div", {x, real("Add", {x, literal(2)})})});
+    return where_less(real("Abs", {x}), literal(0.5), real("Add", {half, half}),
+                      real("Log", {real("Add", {x, literal(1)})}));
+  }
+  Wire expm1(const Wire& x) {
+    return real("Mul", {real("Tanh", {real("Mul", {x, literal(0.5)})}),
+                        real("Add", {real("Exp", {x}), literal(1)})});
+  }
+
+  Wire atan2(const Wire& y, const Wire& x) {
+    const Wire zero = literal(0);
+    const Wire is_flat = apply("Equal", DType::boolean, {y, zero});
+    const Wire angle = real("Where", {is_flat, zero, real("Atan", {real("Div", {y, x})})});
+    const Wire turn = where_less(y, zero, literal(-std::numbers::pi), literal(std::numbers::pi));
+    return where_less(x, zero, real("Add", {angle, turn}), angle);
+  }
+
   Wire evaluate(const Node& node) {
     const auto [a, b, c] = node.operands;
     switch (node.fn) {
@@ -67,6 +95,12 @@ class Registers {
       case Fn::where:
         return apply("Where", compute_,
                      {graph_.cast((*this)[a], DType::boolean), number(b), number(c)});
+      case Fn::log1p:
+        return log1p(number(a));
+      case Fn::expm1:
+        return expm1(number(a));
+      case Fn::atan2:
+        return atan2(number(a), number(b));
       default:
         break;
     }

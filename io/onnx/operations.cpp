@@ -98,6 +98,63 @@ void translate(const Lowering& at, const Gather& gather) {
       {along(gather.axis)}));
 }
 
+void translate(const Lowering& at, const Count& /*operation*/) {
+  const Sizes shape = at.output_shape();
+  at.give(at.graph.reshape(at.graph.positions(product_of(shape), 0, 1), shape));
+}
+
+void translate(const Lowering& at, const Scan& scan) {
+  Graph& graph = at.graph;
+  Wire x = graph.cast(at.input(0), at.step.compute);
+  x.name = graph.node("CumSum", {x.name, graph.scalar(Size(scan.axis), DType::int64).name},
+                      {{"reverse", int64_t{scan.reverse}}});
+  at.give(x);
+}
+
+void translate(const Lowering& at, const Sort& sort) {
+  const Wire x = at.graph.cast(at.input(0), at.step.compute);
+  at.give(at.graph.add_node("TopK", {x.name, at.graph.integers({x.shape.back()})},
+                            {{"largest", int64_t{sort.descending}}}, 2)[1]);
+}
+
+std::vector<Attribute> window_attributes(Sliding down, Sliding across, const Attribute& own) {
+  return {{"strides", Integers{down.stride, across.stride}},
+          {"pads", Integers{down.padding, across.padding, down.padding, across.padding}},
+          {"dilations", Integers{down.dilation, across.dilation}},
+          own};
+}
+
+void translate(const Lowering& at, const Convolution& convolution) {
+  if (convolution.result == Convolution::filters) at.graph.refuse("has no ONNX form");
+  const bool transposed = convolution.result == Convolution::x;
+  const Wire given = at.input(transposed ? 1 : 0);
+  const Wire filters = at.input(transposed ? 0 : 1);
+  const Sizes images = transposed ? at.output_shape() : given.shape;
+  const auto fixed = [&](const Size& size) {
+    if (!size.is_fixed()) at.graph.refuse("has channels or sides that follow the batch size");
+    return size.runs[0];
+  };
+  std::vector<Attribute> attributes = window_attributes(
+      convolution.down, convolution.across, {"group", fixed(images[1] / filters.shape[1])});
+  if (!transposed) return at.give(at.graph.node("Conv", {given.name, filters.name}, attributes));
+
+  const auto beyond_last_window = [&](std::size_t axis, Sliding sliding) {
+    const int64_t last =
+        sliding.position(fixed(given.shape[axis]) - 1, fixed(filters.shape[axis]) - 1);
+    return fixed(images[axis]) + sliding.padding - 1 - last;
+  };
+  const Attribute extra{"output_padding", Integers{beyond_last_window(2, convolution.down),
+                                                   beyond_last_window(3, convolution.across)}};
+  attributes.push_back(extra);
+  at.give(at.graph.node("ConvTranspose", {given.name, filters.name}, attributes));
+}
+
+void translate(const Lowering& at, const MaxPool& pool) {
+  at.give(at.graph.node("MaxPool", {at.input(0).name},
+                        window_attributes(pool.down, pool.across,
+                                          {"kernel_shape", Integers{pool.height, pool.width}})));
+}
+
 void translate(const Lowering& at, const Recurrent& layer) { lower_recurrent(at, layer); }
 
 }  // namespace

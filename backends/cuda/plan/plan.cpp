@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "backends/cuda/plan/segments.hpp"
+#include "backends/cuda/runtime/nvtx.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -60,6 +61,7 @@ class Plan final : public Executable {
   }
 
   void launch() override {
+    const NvtxRange range("fused plan");
     if (specialised_ == nullptr && instructions_to_go_ <= 0) {
       specialised_ = specialise(gpu_, schedule_);
     }

@@ -6,7 +6,9 @@
 #include "backends/cuda/lowering/lower.hpp"
 #include "backends/cuda/lowering/recurrent.hpp"
 #include "backends/cuda/plan/plan.hpp"
+#include "backends/cuda/runtime/nvtx.hpp"
 #include "core/fail.hpp"
+#include "core/names.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -98,6 +100,7 @@ void Gpu::run_foreign(const std::function<void(void* stream)>& work) {
 
 void Gpu::run(const Instruction& instruction) {
   const Turn turn(*this);
+  const NvtxRange range(name_of(instruction.operation));
   EagerLauncher launcher(*this);
   lower(instruction, launcher);
 }
