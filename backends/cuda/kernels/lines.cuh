@@ -21,33 +21,36 @@ struct Greater {
   }
 };
 
-// The blocks that can read each other's shared memory.
+// The blocks of a cluster. They write to each other's shared memory and read only their own, since
+// a read could still be under way when its source has ended.
 template <int Count>
 struct Blocks {
 #if __CUDA_ARCH__ >= 900
+  static KERNEL void await_start() {
+    __cluster_barrier_arrive_relaxed();
+    __cluster_barrier_wait();
+  }
+  static KERNEL int rank() { return __clusterRelativeBlockRank(); }
+  template <class T>
+  static KERNEL T& in_block(T* shared, int block) {
+    return *static_cast<T*>(__cluster_map_shared_rank(shared, block));
+  }
   static KERNEL void meet() {
     __cluster_barrier_arrive();
     __cluster_barrier_wait();
   }
-  template <class T>
-  static KERNEL T read(const T* shared, int block) {
-    return *static_cast<const T*>(__cluster_map_shared_rank(shared, block));
-  }
-  // None may end while another still reads.
-  static KERNEL void finish_reading() { __cluster_barrier_arrive_relaxed(); }
-  static KERNEL void part() { __cluster_barrier_wait(); }
 #endif
 };
 
 template <>
 struct Blocks<1> {
-  static KERNEL void meet() { __syncthreads(); }
+  static KERNEL void await_start() {}
+  static KERNEL int rank() { return 0; }
   template <class T>
-  static KERNEL T read(const T* shared, int /*block*/) {
+  static KERNEL T& in_block(T* shared, int /*block*/) {
     return *shared;
   }
-  static KERNEL void finish_reading() {}
-  static KERNEL void part() {}
+  static KERNEL void meet() { __syncthreads(); }
 };
 
 // Within a block, `Members` threads that are `Lanes` apart; and as many in each block of a cluster.
@@ -57,7 +60,7 @@ struct Team {
   static constexpr int warps = Members / members_in_warp;
 
   // Gives every member the same bits. No two calls may share their `room` in shared memory, which
-  // holds `Lanes` packs for each warp of the block.
+  // holds `Lanes` packs for each warp of the cluster.
   template <class T, int Count, class Combine>
   static KERNEL Pack<T, Count> combine(Pack<T, Count> values, T identity, Combine combine,
                                        Pack<T, Count>* room) {
@@ -66,7 +69,12 @@ struct Team {
       const int warp = threadIdx.x / warp_size;
       const int lane = threadIdx.x % Lanes;
       const int member = threadIdx.x % warp_size / Lanes;
-      if (member == 0) room[warp * Lanes + lane] = values;
+      Pack<T, Count>* const parts = room + warp / warps * (warps * Cluster * Lanes) + lane;
+      Pack<T, Count>* const own = parts + (Blocks<Cluster>::rank() * warps + warp % warps) * Lanes;
+#pragma unroll
+      for (int first = 0; first < Cluster; first += members_in_warp) {
+        if (first + member < Cluster) Blocks<Cluster>::in_block(own, first + member) = values;
+      }
       Blocks<Cluster>::meet();
 #pragma unroll
       for (int i = 0; i < Count; ++i) values[i] = identity;
@@ -74,8 +82,7 @@ struct Team {
       for (int first = 0; first < warps * Cluster; first += members_in_warp) {
         const int part = first + member;
         if (part >= warps * Cluster) continue;
-        const int source_warp = warp / warps * warps + part % warps;
-        const auto other = Blocks<Cluster>::read(room + source_warp * Lanes + lane, part / warps);
+        const auto other = parts[part * Lanes];
 #pragma unroll
         for (int i = 0; i < Count; ++i) values[i] = combine(values[i], other[i]);
       }
@@ -101,7 +108,6 @@ struct Team {
 template <class T, class Index, bool Across, int Width, int Depth, int Lanes, int Members,
           int Threads, int Cluster>
 struct Share {
-  using Blocks = lines::Blocks<Cluster>;
   using Team = lines::Team<Lanes, Members, Cluster>;
   static constexpr int threads = Threads, depth = Depth;
   static constexpr int line_count = Across ? Width : 1;
@@ -123,6 +129,7 @@ struct Share {
     // Threads with no line still take part in their block's exchanges.
     length = line < static_cast<Index>(all_lines) ? line_length : 0;
     origin = line / stride * stride * length + line % stride;
+    Blocks<Cluster>::await_start();
   }
 
   KERNEL Round load(const T* array, Index round, T padding) const {
@@ -170,7 +177,7 @@ struct Share {
   }
   static KERNEL PerLine team_sum(PerLine values) {
     return Team::combine(values, T{0}, Add(),
-                         shared_memory<PerLine>() + Threads / warp_size * Lanes);
+                         shared_memory<PerLine>() + Cluster * Threads / warp_size * Lanes);
   }
 
   Index stride, last_round;  // A round is named by its first position.

@@ -22,13 +22,11 @@ struct Softmax {
     } else {
       forward(a, share);
     }
-    Share::Blocks::part();
   }
 
  private:
   static KERNEL void forward(const Arguments& a, const Share& share) {
     lines::Exponentials<T, Share> line(share, a.x);
-    Share::Blocks::finish_reading();
     const auto norm =
         Share::per_line([&](int i) { return Log ? log(line.sum[i]) : 1 / line.sum[i]; });
     for (Index round = share.last_round;; round -= Share::round_length) {
@@ -56,7 +54,6 @@ struct Softmax {
       if (round == share.last_round) break;
     }
     sum = Share::team_sum(sum);
-    Share::Blocks::finish_reading();
     for (Index round = share.last_round;; round -= Share::round_length) {
       Share::for_each([&](int i, T y, T& g) { g = Log ? g - exp(y) * sum[i] : y * (g - sum[i]); },
                       ys, gs);

@@ -35,6 +35,7 @@ void add_softmaxes(std::vector<Case>& cases) {
                           {"rows_over_warps", {5, 1023}, Kind::accurate, f64},
                           {"rows_held_deep", {530, 1020}, Kind::log},
                           {"rows_over_a_cluster", {3, 20'004}, Kind::log},
+                          {"rows_over_more_clusters_than_fit", {200, 33'000}, Kind::log},
                           {"rows_in_rounds", {2, 150'001}, Kind::log, f64},
                           {"columns_narrower_than_a_warp", {50, 7, 3}, Kind::accurate},
                           {"columns_packed", {3, 21, 100}, Kind::accurate},
