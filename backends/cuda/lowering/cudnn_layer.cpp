@@ -23,10 +23,11 @@ cudnnRNNMode_t mode_of(Recurrent::Cell cell) {
   return modes.at(static_cast<std::size_t>(cell));
 }
 
-// The limits are those of its backward pass.
+// The persistent algorithm approximates tanh and the sigmoid, to about 1e-5, which is not float32.
+// The limit on the size is that of its backward pass.
 bool can_persist(const RecurrentCase& work) {
-  return work.dtype == DType::float32 && !work.has_lengths && work.has_input_weights &&
-         work.hidden <= (work.layer.gates() == 1 ? 256 : 128);
+  return work.layer.cell == Recurrent::Cell::relu && work.dtype == DType::float32 &&
+         !work.has_lengths && work.has_input_weights && work.hidden <= 256;
 }
 
 bool fits_descriptors(const RecurrentCase& work) {

@@ -112,6 +112,7 @@ void add_recurrent_cases(std::vector<Case>& cases) {
            {"tanh_in_a_full_block", Cell::tanh, 8, 3, 128, misaligned},
            {"tanh_in_a_cluster", Cell::tanh, 5, 2, 130, float64 | skips_input | reversed},
            {"relu_with_sequences_sharing_blocks", Cell::relu, 3, 301, 7, padded | reversed},
+           {"relu_of_equal_lengths", Cell::relu, 6, 4, 40},
            {"lstm_in_one_block", Cell::lstm, 7, 4, 33, padded | bare},
            {"lstm_in_a_cluster", Cell::lstm, 9, 3, 128},
            {"lstm_in_the_largest_cluster", Cell::lstm, 4, 17, 250, padded | reversed},
