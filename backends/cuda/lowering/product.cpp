@@ -85,16 +85,23 @@ Tiling choose_tiling(const Factors& factors, const Target& target) {
   const int64_t per_thread =
       factors.epilogue.numel() / threads * k + factors.epilogue.numel() % threads * k / threads;
 
+  // Large tiles save loads, as long as there are enough of them to fill the GPU.
+  const int most_slices = b_runs_along_k ? 64 : 32;
+  const bool fills_with_large = factors.epilogue.numel() / 16 * most_slices >= threads * 3 / 4;
+  const int side = per_thread >= 96 && fills_with_large ? 4 : per_thread >= 12 ? 2 : 1;
   Tiling t{};
-  const int side = per_thread >= 96 ? 4 : per_thread >= 12 ? 2 : 1;
   t.tile_m = power_of_two_from(m, side);
   t.tile_n = power_of_two_from(n, side);
   t.tile_k = packs_k ? pack_width : 1;
   const int64_t tiles_m = ceil_div(m, t.tile_m);
   const int64_t tiles_n = ceil_div(n, t.tile_n);
   const int64_t steps = k / t.tile_k;
-  const int slices =
-      power_of_two_from(std::min(steps, threads / (factors.batch * tiles_m * tiles_n)), 64);
+  // Long sums need a second block on each processor to hide their loads, and a factor that runs
+  // along k needs neighbouring threads to cover a cache line of it.
+  const int64_t busy_threads = per_thread >= 192 ? threads * 3 / 2 : threads;
+  const int64_t wanted = std::max<int64_t>(busy_threads / (factors.batch * tiles_m * tiles_n),
+                                           b_runs_along_k ? 8 : 1);
+  const int slices = power_of_two_from(std::min(steps, wanted), most_slices);
 
   const int tiles = usual_threads / slices;
   t.lanes_k = b_runs_along_k ? std::min(slices, 16) : 1;
