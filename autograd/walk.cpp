@@ -7,6 +7,7 @@
 #include "core/pointer_index.hpp"
 #include "ops/reduction.hpp"
 #include "ops/update.hpp"
+#include "tapewind/precision.hpp"
 
 namespace tapewind::detail {
 namespace {
@@ -226,6 +227,7 @@ class Walk final : public Backward {
   std::span<const Root> roots_;
   bool retains_;
   RecordingScope scope_;
+  Autocast suspended_{DType::float32};  // Each gradient has the type that its forward pass chose.
   PointerIndex numbers_;
   PooledVector<Visit> visits_;
   PooledVector<Turn> turns_;

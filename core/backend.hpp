@@ -96,6 +96,9 @@ class Backend {
   // The schedule outlives the result. By default its instructions are run one by one.
   virtual std::unique_ptr<Executable> compile(const Schedule& schedule);
 
+  // Whether its products and convolutions take 16-bit factors as they are.
+  virtual bool multiplies_halves() const { return false; }
+
   // How many elements (at least 1) of the compute type a Recurrent instruction keeps for its
   // backward pass; nothing if this device has no kernel for the case.
   virtual std::optional<int64_t> reserve_size(const Recurrent& /*layer*/, DType /*compute*/,

@@ -53,6 +53,17 @@ Formula Formula::without_unused_inputs() const {
   return builder.finish(builder.call(*this, arguments));
 }
 
+const char* function_name(Fn fn) {
+  constexpr std::array names{
+      "constant",   "negate", "abs",       "sign",   "relu",    "as_bfloat16", "as_float16",
+      "exp",        "log",    "sqrt",      "sin",    "cos",     "tanh",        "sigmoid",
+      "log1p",      "expm1",  "erf",       "floor",  "round",   "add",         "subtract",
+      "multiply",   "divide", "pow",       "atan2",  "maximum", "minimum",     "less",
+      "less_equal", "equal",  "not_equal", "commit", "where"};
+  static_assert(names.size() == static_cast<std::size_t>(Fn::where) + 1);
+  return names.at(static_cast<std::size_t>(fn));
+}
+
 Term Term::node(Fn fn, Term a, Term b, Term c) {
   for (const Term& operand : {a, b, c}) {
     if (operand.builder_ != nullptr) return operand.builder_->node(fn, {a, b, c});

@@ -18,6 +18,9 @@ enum class Fn : std::uint8_t {
   abs,
   sign,  // 0 for NaN
   relu,  // NaN for NaN
+  // The nearest number that the 16-bit type holds. Only in float32.
+  as_bfloat16,
+  as_float16,
   exp,
   log,
   sqrt,
@@ -55,6 +58,8 @@ constexpr std::size_t operand_count(Fn fn) {
   if (fn < Fn::add) return 1;
   return fn < Fn::where ? 2 : 3;
 }
+
+const char* function_name(Fn fn);
 
 constexpr bool is_comparison(Fn fn) { return fn >= Fn::less && fn <= Fn::not_equal; }
 

@@ -62,6 +62,8 @@ struct Instruction : Action {
   std::span<const Operand> outputs;
 };
 
+constexpr bool is_half(DType dtype) { return dtype == DType::bfloat16 || dtype == DType::float16; }
+
 // The type in which elements of `dtype` are computed.
 constexpr DType compute_type(DType dtype) {
   if (!is_floating(dtype)) return DType::int64;

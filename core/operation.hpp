@@ -3,6 +3,7 @@
 // Unless a kind says otherwise:
 // - inputs have any strides, and the instruction's compute type;
 // - outputs are contiguous, are written whole, and overlap nothing;
+// - a 16-bit array reaches only the kinds that take any type, and Backend::multiplies_halves's;
 // - no array is empty, and ops have checked every shape and type.
 //
 // An index out of range is a *fault*: the kernel reports it (see Backend::wait), touches no memory
@@ -40,8 +41,10 @@ struct Reduce {
 };
 
 // Inputs: a [..., m, k] and b [..., k, n], of the result's rank; their leading axes broadcast.
-// The result is [..., m, n]. Floating point only.
+// The result is [..., m, n]. Floating point only. Both may have one 16-bit type, to which the sums
+// may then be rounded before the epilogue.
 struct Product {
+  bool allows_tf32 = false;
   bool operator==(const Product&) const = default;
 };
 
@@ -202,10 +205,11 @@ struct Sliding {
 // responses y [n, o, windows down, windows across]: the inputs are two of these, in this order, and
 // the result is the third. It is the gradient, with respect to that one, of
 // sum(y * conv2d(x, filters)), so each of the three is differentiated by the other two. All are
-// contiguous. Windows may stop short of the image's end. Floating point only.
+// contiguous. Windows may stop short of the image's end. Floating point only, and all of one type.
 struct Convolution {
   enum Role : std::uint8_t { x, filters, y } result = y;
   Sliding down{}, across{};
+  bool allows_tf32 = false;
   bool operator==(const Convolution&) const = default;
 };
 

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/observer.hpp"
 #include "core/small_array.hpp"
+#include "core/widening.hpp"
 
 namespace tapewind::detail {
 namespace {
@@ -44,12 +45,21 @@ void run_later(const Action& action, Inputs inputs, Outputs outputs) {
   }
 }
 
+bool needs_widening(const Action& action, Inputs inputs, const Value& output) {
+  const Value* const first = inputs.empty() ? nullptr : inputs[0].value();
+  const bool has_halves = is_half(output.dtype) || (first != nullptr && is_half(first->dtype));
+  return has_halves && !takes_halves(action.operation, output.buffer->backend());
+}
+
 }  // namespace
 
 void submit(const Action& action, Inputs inputs, Outputs outputs) {
-  Observer::tell(&Observer::on_instruction, action, inputs, outputs);
   for (const Value* output : outputs) {
     if (output == nullptr || output->numel() == 0) continue;
+    if (needs_widening(action, inputs, *output)) [[unlikely]] {
+      return submit_widened(action, inputs, outputs);
+    }
+    Observer::tell(&Observer::on_instruction, action, inputs, outputs);
     if (current_sink != nullptr) return run_later(action, inputs, outputs);
     return run_now(action, *output, inputs, outputs);
   }

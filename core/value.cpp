@@ -6,9 +6,7 @@ namespace tapewind::detail {
 namespace {
 
 DType supported(DType dtype) {
-  if (dtype == DType::bfloat16 || dtype == DType::float16 || dtype > DType::float64) {
-    fail("tensors of {} are not supported; use float32", dtype);
-  }
+  if (dtype > DType::float64) fail("{} is not a DType", static_cast<int>(dtype));
   return dtype;
 }
 

@@ -9,22 +9,13 @@
 namespace tapewind::detail {
 namespace {
 
-const char* function_name(Fn fn) {
-  constexpr std::array names{
-      "constant", "negate", "abs",        "sign",     "relu",      "exp",    "log",   "sqrt",
-      "sin",      "cos",    "tanh",       "sigmoid",  "log1p",     "expm1",  "erf",   "floor",
-      "round",    "add",    "subtract",   "multiply", "divide",    "pow",    "atan2", "maximum",
-      "minimum",  "less",   "less_equal", "equal",    "not_equal", "update", "where"};
-  static_assert(names.size() == static_cast<std::size_t>(Fn::where) + 1);
-  return names[static_cast<std::size_t>(fn)];
-}
-
 std::string describe(const Action& action) {
   std::string functions;
   for (const Node& node :
        action.formula != nullptr ? action.formula->nodes() : std::span<const Node>()) {
     if (node.fn != Fn::constant)
-      functions += fmt::format("{}{}", functions.empty() ? "" : " ", function_name(node.fn));
+      functions += fmt::format("{}{}", functions.empty() ? "" : " ",
+                               node.fn == Fn::commit ? "update" : function_name(node.fn));
   }
   if (functions.empty()) return name_of(action.operation);
   return fmt::format("{} ({})", name_of(action.operation), functions);

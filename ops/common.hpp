@@ -36,7 +36,10 @@ inline ValueRef share(const Value& value) { return ValueRef::share(&value); }
 inline TensorOptions options_of(const Tensor& model) { return {model.dtype(), model.device()}; }
 
 // The type that holds both.
-constexpr DType promote(DType a, DType b) { return a < b ? b : a; }
+constexpr DType promote(DType a, DType b) {
+  if (is_half(a) && is_half(b) && a != b) return DType::float32;
+  return a < b ? b : a;
+}
 
 void require_floating(const char* op, const char* name, const Value& value);
 void require_same_device(const char* op, const char* name, const Value& value,

@@ -59,9 +59,10 @@ void Tensor::read(const char* caller, DType dtype, void* elements, int64_t count
     fail("{}: the tensor is {}, not one element; use to_vector, or reduce it first", caller,
          value.shape());
   }
-  const ValueRef on_host = transferred(*contiguous(value), cpu());
+  const DType readable = is_half(value.dtype) ? DType::float32 : value.dtype;
+  const ValueRef on_host = transferred(*contiguous(*converted(value, readable)), cpu());
   require_submitted(*on_host);
-  with_element_type(value.dtype, [&]<class From>(From) {
+  with_element_type(readable, [&]<class From>(From) {
     with_element_type(dtype, [&]<class To>(To) {
       const auto* source = reinterpret_cast<const From*>(on_host->data());
       auto* target = static_cast<Stored<To>*>(elements);

@@ -1,5 +1,6 @@
 #include "tapewind/ops/linalg.hpp"
 
+#include "ops/precision.hpp"
 #include "ops/views.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/reduction.hpp"
@@ -10,6 +11,10 @@ namespace tapewind {
 using namespace detail;
 
 namespace {
+
+Action multiplication(const Value& factor, const Formula* epilogue = nullptr) {
+  return {Product{allows_tf32(factor)}, compute_type(factor.dtype), epilogue};
+}
 
 Tensor flipped(const Tensor& matrices) { return transpose(matrices, -2, -1); }
 
@@ -42,8 +47,8 @@ Tensor product(const Tensor& a, const Tensor& b) {
   }
   shape.back() = right.shape().back();
   ValueRef result = left.shape().back() == 0 ? filled(shape, 0, left.dtype, left.device)
-                                             : compute({Product{}, left.dtype}, {left, right},
-                                                       shape, left.dtype, left.device);
+                                             : compute(multiplication(left), {left, right}, shape,
+                                                       left.dtype, left.device);
 
   // The gradient of a transposed weight is made transposed too, so that it lies as the weight does.
   const bool b_is_transposed = right.layout.strides[last] > 1;
@@ -87,10 +92,10 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const ValueRef columns = transposed(value_of("linear", weight), 0, 1);
   ValueRef result = new_value({rows.shape()[0], columns->shape()[1]}, rows.dtype, rows.device);
   if (bias.defined()) {
-    submit({Product{}, rows.dtype, &formula([](Term dot, Term shift) { return dot + shift; })},
+    submit(multiplication(rows, &formula([](Term dot, Term shift) { return dot + shift; })),
            {rows, columns, value_of("linear", bias)}, result);
   } else {
-    submit({Product{}, rows.dtype}, {rows, columns}, result);
+    submit(multiplication(rows), {rows, columns}, result);
   }
   return record("linear", std::move(result),
                 {kept(x, has_edge(weight)), kept(weight, has_edge(x)), bias}, [](Backward& step) {
@@ -103,6 +108,7 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (autocast_narrows(a, b)) return matmul(narrowed(a), narrowed(b));
   constexpr const char* op = "matmul";
   const Shape& left = value_of(op, a).shape();
   const Shape& right = value_of(op, b).shape();
@@ -130,6 +136,9 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (autocast_narrows(x, weight, bias)) {
+    return linear(narrowed(x), narrowed(weight), narrowed(bias));
+  }
   const Value& input = value_of("linear", x);
   check_linear(input, value_of("linear", weight),
                bias.defined() ? &value_of("linear", bias) : nullptr);

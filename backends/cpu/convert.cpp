@@ -28,7 +28,7 @@ bool copy_in_vectors(const Plane& from, const Plane& to, int64_t rows, int64_t c
 template <class From, class To>
 void convert_plane(const Plane& from, const Plane& /*unused*/, const Plane& /*unused*/,
                    const Plane& to, int64_t rows, int64_t columns) {
-  if constexpr (std::is_same_v<From, To>) {
+  if constexpr (std::is_same_v<From, To> && !Half<To>) {
     if (copy_in_vectors<To>(from, to, rows, columns)) return;
   }
   const int64_t from_step = from.column_stride;

@@ -6,6 +6,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "backends/cpu/halves.hpp"
 #include "backends/cpu/kernels.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -23,6 +24,8 @@ decltype(auto) with_compute_type(DType dtype, Body body) {
 
 template <class Body>
 decltype(auto) with_type(DType dtype, Body body) {
+  if (dtype == DType::bfloat16) return body(BFloat16{});
+  if (dtype == DType::float16) return body(Float16{});
   if (dtype >= DType::int64) return with_compute_type(dtype, body);
   if (dtype == DType::int32) return body(std::int32_t{});
   return dtype == DType::uint8 ? body(std::uint8_t{}) : body(bool{});
@@ -32,8 +35,14 @@ decltype(auto) with_type(DType dtype, Body body) {
 // gives the lowest one, as it does in PyTorch on x86; uint8 is reached through int64.
 template <class To, class From>
 To convert(From value) {
-  if constexpr (!std::is_floating_point_v<From> || std::is_floating_point_v<To> ||
-                std::is_same_v<To, bool>) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (Half<From>) {
+    return convert<To>(value.widened());
+  } else if constexpr (Half<To>) {
+    return To::nearest(static_cast<float>(value));
+  } else if constexpr (!std::is_floating_point_v<From> || std::is_floating_point_v<To> ||
+                       std::is_same_v<To, bool>) {
     return static_cast<To>(value);
   } else if constexpr (std::is_unsigned_v<To>) {
     return static_cast<To>(convert<int64_t>(value));

@@ -32,10 +32,16 @@ bool restate(Step& map, const Shape& shape) {
   return true;
 }
 
-// Whether storing a result and loading it again would give back the same number.
-bool survives_storing(const Step& step, std::size_t result) {
+// The function that rounds a result as storing it would, if it is stored in 16 bits.
+std::optional<Fn> rounding_of(const Step& step, std::size_t result) {
   const DType dtype = step.outputs[result].dtype;
-  if (dtype == step.action.compute) return true;
+  if (!is_half(dtype) || step.action.compute != DType::float32) return std::nullopt;
+  return dtype == DType::bfloat16 ? Fn::as_bfloat16 : Fn::as_float16;
+}
+
+// Whether a formula can tell what storing a result and loading it again would give.
+bool survives_storing(const Step& step, std::size_t result) {
+  if (step.outputs[result].dtype == step.action.compute || rounding_of(step, result)) return true;
   const Formula& body = formula_of(step);
   const Register root = body.results()[result];
   return root >= body.input_count() && is_comparison(body.nodes()[root - body.input_count()].fn);
@@ -80,9 +86,10 @@ std::vector<View> joint_inputs(const Step& host, const Step& first, const Step& 
 
 std::optional<Step> compose(const Graph& graph, Step first, Step second,
                             const std::function<bool(Id)>& is_needed) {
+  const std::size_t most_nodes =
+      formula_of(first).nodes().size() + first.outputs.size() + formula_of(second).nodes().size();
   if (!first.takes_formula() || !second.takes_formula() ||
-      first.action.compute != second.action.compute ||
-      formula_of(first).nodes().size() + formula_of(second).nodes().size() > Formula::max_nodes) {
+      first.action.compute != second.action.compute || most_nodes > Formula::max_nodes) {
     return std::nullopt;
   }
   // The host keeps its operation and shape, and the other must be a map.
@@ -101,6 +108,10 @@ std::optional<Step> compose(const Graph& graph, Step first, Step second,
 
   FormulaBuilder builder(first_shared + shared.size());
   std::vector<Term> first_results;
+  const auto as_stored = [&](std::size_t result) {
+    const std::optional<Fn> rounding = rounding_of(first, result);
+    return rounding ? builder.node(*rounding, {first_results[result]}) : first_results[result];
+  };
   std::vector<Term> kept_results;
   for (const Step* step : {&first, &second}) {
     std::vector<Term> arguments;
@@ -109,7 +120,7 @@ std::optional<Step> compose(const Graph& graph, Step first, Step second,
       const std::optional<std::size_t> result = result_read_by(first, input);
       const auto place =
           static_cast<std::size_t>(std::find(shared.begin(), shared.end(), input) - shared.begin());
-      arguments.push_back(result ? first_results[*result] : builder.input(first_shared + place));
+      arguments.push_back(result ? as_stored(*result) : builder.input(first_shared + place));
     }
     const std::vector<Term> results = builder.call(formula_of(*step), arguments);
     for (std::size_t i = 0; i < results.size(); ++i) {

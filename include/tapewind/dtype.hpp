@@ -11,7 +11,8 @@ namespace tapewind {
 
 using std::int64_t;
 
-/// The type of a tensor's elements. The two 16-bit types are reserved: no tensor has them yet.
+/// The type of a tensor's elements. The two 16-bit types are computed in float32, and rounded when
+/// stored.
 enum class DType : std::uint8_t {
   boolean,
   uint8,

@@ -20,4 +20,5 @@
 #include "tapewind/ops/shaping.hpp"
 #include "tapewind/ops/softmax.hpp"
 #include "tapewind/optim.hpp"
+#include "tapewind/precision.hpp"
 #include "tapewind/tensor.hpp"

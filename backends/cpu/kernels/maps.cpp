@@ -125,6 +125,10 @@ void add_map_kernels(KernelsOf<T>& kernels) {
     define(Fn::atan2, [](V a, V b) { return atan2(a, b); });
     define(Fn::divide, [](V a, V b) { return a / b; });
   }
+  if constexpr (std::is_same_v<T, float>) {
+    define(Fn::as_bfloat16, [](V x) { return as_bfloat16(x); });
+    define(Fn::as_float16, [](V x) { return as_float16(x); });
+  }
   kernels.maps.copy = kernel_of<T>([](V x) { return x; });
   kernels.maps.add_product = kernel_of<T>([](V a, V b, V c) { return add(a, multiply(b, c)); });
   kernels.maps.subtract_product =

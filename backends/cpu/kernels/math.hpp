@@ -147,6 +147,22 @@ V with_sign_of(V x, V magnitude) {
   return std::bit_cast<V>(std::bit_cast<Bits<V>>(magnitude) | sign);
 }
 
+inline Vector<float> as_bfloat16(Vector<float> x) {
+  const auto word = std::bit_cast<Bits<Vector<float>>>(x);
+  const auto rounded = (word + 0x7FFFU + (word >> 16 & 1)) & 0xFFFF0000U;
+  return x != x ? x : std::bit_cast<Vector<float>>(rounded);
+}
+
+// Adding a power of two whose floats are spaced as the wanted results are does the rounding.
+inline Vector<float> as_float16(Vector<float> x) {
+  using V = Vector<float>;
+  const V size = abs(x);
+  const V binade = std::bit_cast<V>(std::bit_cast<Bits<V>>(x) & 0x7F800000U);
+  const V shift = larger(binade, constant<V>(0x1p-14)) * 0x1p13F;
+  const V infinite = constant<V>(std::numeric_limits<double>::infinity());
+  return with_sign_of(x, size >= 65520 ? infinite : size + shift - shift);
+}
+
 // e / (e + 2) with e = exp(2 |x|) - 1, which keeps its precision near 0.
 template <class V>
 V tanh(V x) {

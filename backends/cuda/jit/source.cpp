@@ -10,18 +10,9 @@ namespace {
 using fmt::format;
 
 const char* name_of(DType dtype) {
-  constexpr std::array names{"bool", "unsigned char", "int", "Size", "", "", "float", "double"};
+  constexpr std::array names{"bool",     "unsigned char", "int",   "Size",
+                             "BFloat16", "Float16",       "float", "double"};
   return names.at(static_cast<std::size_t>(dtype));
-}
-
-const char* name_of(Fn fn) {
-  constexpr std::array names{
-      "",        "negate", "abs",        "sign",     "relu",      "exp",    "log",   "sqrt",
-      "sin",     "cos",    "tanh",       "sigmoid",  "log1p",     "expm1",  "erf",   "floor",
-      "round",   "add",    "subtract",   "multiply", "divide",    "pow",    "atan2", "maximum",
-      "minimum", "less",   "less_equal", "equal",    "not_equal", "commit", "where"};
-  static_assert(names.size() == static_cast<std::size_t>(Fn::where) + 1);
-  return names.at(static_cast<std::size_t>(fn));
 }
 
 std::string type_of(FormulaSignature::Slot slot, int rank) {
@@ -33,7 +24,7 @@ std::string type_of(FormulaSignature::Slot slot, int rank) {
 
 std::string expression_of(const Node& node) {
   if (node.fn == Fn::constant) return format("convert<T>({:a})", node.constant);
-  return format("fn::{}(r{}{})", name_of(node.fn),
+  return format("fn::{}(r{}{})", function_name(node.fn),
                 fmt::join(std::span(node.operands).first(operand_count(node.fn)), ", r"),
                 node.fn == Fn::commit ? ", inputs.faulted" : "");
 }

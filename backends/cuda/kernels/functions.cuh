@@ -1,7 +1,7 @@
 // The scalar functions of core/formula.hpp, under their names there.
 #pragma once
 
-#include "common.cuh"
+#include "halves.cuh"
 
 // As on the CPU: a real number that no integer holds gives the lowest one.
 template <class To, class From>
@@ -34,6 +34,9 @@ KERNEL Size pow(Size base, Size exponent) {
   }
   return result;
 }
+
+KERNEL float as_bfloat16(float x) { return BFloat16(x); }
+KERNEL float as_float16(float x) { return Float16(x); }
 
 #define FORMULA_FUNCTION(name, parameters, result) \
   template <class T>                               \

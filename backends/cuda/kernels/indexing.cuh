@@ -21,7 +21,7 @@ struct Gather {
     const Size index = a.indices[at];
     const bool is_valid = index >= 0 && index < a.limit;
     if (!is_valid) a.faults->report(Faults::index, index, a.limit);
-    a.result[element] = is_valid ? (&a.source[at])[index * a.axis_stride] : Element{0};
+    a.result[element] = is_valid ? (&a.source[at])[index * a.axis_stride] : Element{};
   }
 };
 

@@ -58,14 +58,14 @@ struct Reader {
 // A thread sums a TileM x TileN tile over its slice of k, TileK at a step and Depth steps at once.
 // Threads are numbered [slice of k][ThreadsM][ThreadsN][LanesK more slices]. The slices meet in
 // shared memory, from where the epilogue takes `Width` results at a time.
-template <class Index, int TileM, int TileN, int TileK, int Depth, int ThreadsM, int ThreadsN,
-          int LanesK, int PackingA, int PackingB, int Width, class Formula>
+template <class Element, class Index, int TileM, int TileN, int TileK, int Depth, int ThreadsM,
+          int ThreadsN, int LanesK, int PackingA, int PackingB, int Width, class Formula>
 struct Product {
   using T = typename Formula::T;
   static constexpr int rank = Formula::rank;
   using At = Position<Index, rank>;
-  using A = Reader<T, TileM, TileK, PackingA>;
-  using B = Reader<T, TileN, TileK, PackingB>;
+  using A = Reader<Element, TileM, TileK, PackingA>;
+  using B = Reader<Element, TileN, TileK, PackingB>;
   using Sums = T[TileM][TileN];
 
   static constexpr int slices = usual_threads / (ThreadsM * ThreadsN);
@@ -79,7 +79,7 @@ struct Product {
   struct Arguments {
     Size shape[rank];
     Size k;
-    Factor<T, rank> a, b;
+    Factor<Element, rank> a, b;
     Formula formula;
   };
 
@@ -180,7 +180,7 @@ struct Product {
 #pragma unroll
       for (int i = 0; i < TileM; ++i) {
 #pragma unroll
-        for (int j = 0; j < TileN; ++j) sums[i][j] = fma(left[i][k], right[j][k], sums[i][j]);
+        for (int j = 0; j < TileN; ++j) sums[i][j] = fma(T(left[i][k]), T(right[j][k]), sums[i][j]);
       }
     }
   }

@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "backends/cuda/lowering/cudnn_convolution.hpp"
+#include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/images.hpp"
 #include "backends/cuda/lowering/lower.hpp"
+#include "core/term.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -37,10 +39,14 @@ bool prefers_cudnn(const ConvolutionCase& work, const Target& target) {
                                  static_cast<double>(work.filter_size);
   // Our tiles are mostly empty where each group has only a few channels.
   const int64_t waste = ceil_div(ImplicitProduct::side, ImplicitProduct::of(work).m);
-  return multiplications * static_cast<double>(waste) > 2e6 * target.processors;
+  return multiplications * static_cast<double>(waste) >
+         (suits_tensor_cores(work) ? 5e5 : 2e6) * target.processors;
 }
 
-void convolve_by_own_kernel(const ConvolutionCase& work, Launcher& launcher) {
+// The three arrays, by role, in the compute type.
+using Arrays = std::array<Word, 3>;
+
+void convolve_by_own_kernel(const ConvolutionCase& work, const Arrays& arrays, Launcher& launcher) {
   const ImplicitProduct product = ImplicitProduct::of(work);
   const int64_t tiles = work.groups * product.tiles;
   // With too few tiles to fill the GPU, k is cut into chunks.
@@ -49,34 +55,52 @@ void convolve_by_own_kernel(const ConvolutionCase& work, Launcher& launcher) {
   const int64_t chunk_steps = std::max<int64_t>(ceil_div(steps, wanted), 4);
   const int64_t chunks = ceil_div(steps, chunk_steps);
 
-  const Operand& result = work.array(work.result);
-  const int64_t count = result.layout->numel;
+  const Word result = arrays.at(work.result);
+  const DType dtype = work.instruction.compute;
+  const int64_t count = work.array(work.result).layout->numel;
   const Word partials =
-      chunks == 1
-          ? Word(result)
-          : launcher.scratch(static_cast<std::size_t>(chunks * count) * size_of(result.dtype));
+      chunks == 1 ? result
+                  : launcher.scratch(static_cast<std::size_t>(chunks * count) * size_of(dtype));
   const auto inputs = work.instruction.inputs;
   const int64_t extent =
       std::max({chunks * count, inputs[0].layout->numel, inputs[1].layout->numel});
 
-  Call call(convolution_kernel, result.dtype, signed_index_type(extent), work.result,
-            product.rows_each);
+  Call call(convolution_kernel, dtype, signed_index_type(extent), work.result, product.rows_each);
   for (const auto role : {Convolution::x, Convolution::filters, Convolution::y}) {
-    call.pass(role == work.result ? partials : Word(work.array(role)));
+    call.pass(role == work.result ? partials : arrays.at(role));
   }
   call.fix(product.m, product.n, product.k, chunk_steps * ImplicitProduct::block_k, work.groups,
            work.in_channels, work.out_channels);
   fix_image_axis(call, work.image.height, work.window.height, work.windows.height, work.down);
   fix_image_axis(call, work.image.width, work.window.width, work.windows.width, work.across);
   call.blocks = chunks * tiles;
-  call.shared_bytes = static_cast<std::size_t>(product.shared_elements) * size_of(result.dtype);
+  call.shared_bytes = static_cast<std::size_t>(product.shared_elements) * size_of(dtype);
   launcher.launch(call);
   if (chunks == 1) return;
 
-  Call sum(sum_chunks_kernel, result.dtype, index_type(chunks * count));
+  Call sum(sum_chunks_kernel, dtype, index_type(chunks * count));
   sum.pass(partials, result).fix(1, chunks, count);
   sum.blocks = ceil_div(count, usual_threads);
   launcher.launch(sum);
+}
+
+void convolve_through_float32(const ConvolutionCase& work, Launcher& launcher) {
+  const Target& target = launcher.target();
+  Arrays copies;
+  for (const auto role : {Convolution::x, Convolution::filters, Convolution::y}) {
+    const Layout& layout = *work.array(role).layout;
+    copies.at(role) = launcher.scratch(static_cast<std::size_t>(layout.numel) * sizeof(float));
+    if (role == work.result) continue;
+    launcher.launch_beside(copy_call(work.array(role), copies.at(role), DType::float32,
+                                     layout.shape, layout.strides, target));
+  }
+  convolve_by_own_kernel(work, copies, launcher);
+
+  const Operand& result = work.array(work.result);
+  Elementwise narrowing(identity_formula(), DType::float32, result.shape());
+  narrowing.add_array(copies.at(work.result), DType::float32, result.layout->strides);
+  narrowing.add(result);
+  launcher.launch(map_call(std::move(narrowing), target));
 }
 
 }  // namespace
@@ -84,7 +108,11 @@ void convolve_by_own_kernel(const ConvolutionCase& work, Launcher& launcher) {
 void lower(Convolution kind, const Instruction& instruction, Launcher& launcher) {
   const ConvolutionCase work(kind, instruction);
   if (prefers_cudnn(work, launcher.target()) && convolve_by_cudnn(work, launcher)) return;
-  convolve_by_own_kernel(work, launcher);
+  if (is_half(work.array(work.result).dtype)) return convolve_through_float32(work, launcher);
+  convolve_by_own_kernel(
+      work,
+      {work.array(Convolution::x), work.array(Convolution::filters), work.array(Convolution::y)},
+      launcher);
 }
 
 }  // namespace tapewind::detail::cuda_backend

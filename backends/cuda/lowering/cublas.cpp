@@ -27,6 +27,8 @@ class Cublas {
     check_cublas(cublasSetStream(handle, vendor.stream()));
     // After the stream, which resets it. Without one of ours, cuBLAS allocates during a capture.
     check_cublas(cublasSetWorkspace(handle, workspace_.get(), workspace_bytes));
+    // Or partial sums of 16-bit factors are rounded to 16 bits.
+    check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
   }
   cublasHandle_t handle() const { return handle_.get(); }
 
@@ -76,42 +78,48 @@ Matrices prepare(const Operand& factor, const Shape& batch, Launcher& launcher) 
   return as_matrices(copy, dense, batch).value();
 }
 
+cudaDataType cublas_type(DType dtype) {
+  if (is_half(dtype)) return dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_16F;
+  return dtype == DType::float32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
 struct Gemm {
   Matrices a, b;
   Word c;
-  DType dtype;
+  DType dtype;  // Of all three.
   int64_t batch, m, n, k;
+  bool allows_tf32 = false;
 
   void operator()(Vendor& vendor) const {
     cublasHandle_t handle = vendor.get<Cublas>().handle();
-    check_cublas(dtype == DType::float32
-                     ? run<float>(handle, cublasSgemm_64, cublasSgemmStridedBatched_64)
-                     : run<double>(handle, cublasDgemm_64, cublasDgemmStridedBatched_64));
+    if (dtype == DType::float64) return run<double>(handle, CUBLAS_COMPUTE_64F);
+    run<float>(handle, allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F);
   }
 
-  template <class T>
-  cublasStatus_t run(cublasHandle_t handle, auto single, auto batched) const {
-    const T one = 1;
-    const T zero = 0;
-    if (batch == 1) {
-      return single(handle, b.operation, a.operation, n, m, k, &one, b.first.data<T>(), b.pitch,
-                    a.first.data<T>(), a.pitch, &zero, c.data<T>(), n);
-    }
-    return batched(handle, b.operation, a.operation, n, m, k, &one, b.first.data<T>(), b.pitch,
-                   b.stride, a.first.data<T>(), a.pitch, a.stride, &zero, c.data<T>(), n, m * n,
-                   batch);
+  template <class Sum>
+  void run(cublasHandle_t handle, cublasComputeType_t compute) const {
+    const Sum one = 1;
+    const Sum zero = 0;
+    const cudaDataType type = cublas_type(dtype);
+    check_cublas(batch == 1
+                     ? cublasGemmEx_64(handle, b.operation, a.operation, n, m, k, &one,
+                                       b.first.data(), type, b.pitch, a.first.data(), type, a.pitch,
+                                       &zero, c.data(), type, n, compute, CUBLAS_GEMM_DEFAULT)
+                     : cublasGemmStridedBatchedEx_64(
+                           handle, b.operation, a.operation, n, m, k, &one, b.first.data(), type,
+                           b.pitch, b.stride, a.first.data(), type, a.pitch, a.stride, &zero,
+                           c.data(), type, n, m * n, batch, compute, CUBLAS_GEMM_DEFAULT));
   }
 };
 
 // Where the product goes before its epilogue: into the output itself, if that loses nothing.
-Word place_for_product(const Instruction& instruction, Launcher& launcher) {
+Word place_for_product(const Instruction& instruction, DType dtype, Launcher& launcher) {
   const Operand& output = instruction.outputs[0];
   const bool is_read = std::any_of(
       instruction.inputs.begin(), instruction.inputs.end(),
       [&](const Operand& input) { return input.is_array() && input.word == output.word; });
-  if (output.dtype == instruction.compute && !is_read) return output;
-  return launcher.scratch(static_cast<std::size_t>(output.layout->numel) *
-                          size_of(instruction.compute));
+  if (output.dtype == dtype && !is_read) return output;
+  return launcher.scratch(static_cast<std::size_t>(output.layout->numel) * size_of(dtype));
 }
 
 }  // namespace
@@ -131,19 +139,21 @@ void lower_to_cublas(const Instruction& instruction, Launcher& launcher) {
   const int64_t m = batch.back();
   batch.erase(batch.size() - 1);
 
+  const DType dtype = instruction.inputs[0].dtype;
   const Gemm gemm{prepare(instruction.inputs[0], batch, launcher),
                   prepare(instruction.inputs[1], batch, launcher),
-                  place_for_product(instruction, launcher),
-                  instruction.compute,
+                  place_for_product(instruction, dtype, launcher),
+                  dtype,
                   output.layout->numel / (m * n),
                   m,
                   n,
-                  instruction.inputs[0].shape().back()};
+                  instruction.inputs[0].shape().back(),
+                  std::get<Product>(instruction.operation).allows_tf32};
   launcher.call_vendor(gemm);
 
   if (instruction.formula == nullptr && gemm.c.follows_operand()) return;
   Elementwise epilogue(instruction);
-  epilogue.read_result_from(gemm.c);
+  epilogue.read_result_from(gemm.c, dtype);
   launcher.launch(map_call(std::move(epilogue), launcher.target()));
 }
 

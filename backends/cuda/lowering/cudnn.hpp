@@ -12,6 +12,7 @@ namespace tapewind::detail::cuda_backend {
 void check(cudnnStatus_t status, const char* activity);
 
 constexpr cudnnDataType_t cudnn_type(DType dtype) {
+  if (is_half(dtype)) return dtype == DType::bfloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
   return dtype == DType::float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
 }
 

@@ -70,7 +70,8 @@ class CudnnConvolution {
     };
     const auto [x, filters, y] =
         std::array{sizes_of(roles[0]), sizes_of(roles[1]), sizes_of(roles[2])};
-    const auto type = cudnn_type(dtype_);
+    const auto type = cudnn_type(work.array(work.result).dtype);
+    const auto math = suits_tensor_cores(work) ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH;
     constexpr auto order = CUDNN_TENSOR_NCHW;
     std::array<int, 4> expected{};
     return succeeded(cudnnSetTensor4dDescriptor(x_.get(), order, type, x[0], x[1], x[2], x[3])) &&
@@ -79,10 +80,10 @@ class CudnnConvolution {
            succeeded(cudnnSetConvolution2dDescriptor(
                sliding_.get(), work.down.padding, work.across.padding, work.down.stride,
                work.across.stride, work.down.dilation, work.across.dilation,
-               CUDNN_CROSS_CORRELATION, type)) &&
+               CUDNN_CROSS_CORRELATION, cudnn_type(dtype_))) &&
            succeeded(
                cudnnSetConvolutionGroupCount(sliding_.get(), static_cast<int>(work.groups))) &&
-           succeeded(cudnnSetConvolutionMathType(sliding_.get(), CUDNN_FMA_MATH)) &&
+           succeeded(cudnnSetConvolutionMathType(sliding_.get(), math)) &&
            succeeded(cudnnGetConvolutionNdForwardOutputDim(sliding_.get(), x_.get(), filters_.get(),
                                                            4, expected.data())) &&
            expected == y;
@@ -144,11 +145,16 @@ class KnownConvolutions {
   explicit KnownConvolutions(Vendor& vendor) : handle_(vendor.get<Cudnn>().handle()) {}
 
   std::shared_ptr<const CudnnConvolution> find(const ConvolutionCase& work) {
-    Key key{work.result,         static_cast<int64_t>(work.instruction.compute),
-            work.down.stride,    work.down.padding,
-            work.down.dilation,  work.across.stride,
-            work.across.padding, work.across.dilation};
-    for (auto* next = key.begin() + 8; const auto role : roles) {
+    Key key{work.result,
+            static_cast<int64_t>(work.array(work.result).dtype),
+            work.down.stride,
+            work.down.padding,
+            work.down.dilation,
+            work.across.stride,
+            work.across.padding,
+            work.across.dilation,
+            work.allows_tf32 ? 1 : 0};
+    for (auto* next = key.begin() + 9; const auto role : roles) {
       next = std::copy_n(work.array(role).shape().begin(), 4, next);
     }
     if (const auto known = known_.find(key); known != known_.end()) return known->second;
@@ -158,7 +164,7 @@ class KnownConvolutions {
 
  private:
   static constexpr std::size_t most = 1024;
-  using Key = std::array<int64_t, 20>;
+  using Key = std::array<int64_t, 21>;
 
   cudnnHandle_t handle_;
   std::map<Key, std::shared_ptr<const CudnnConvolution>> known_;

@@ -5,6 +5,10 @@
 
 namespace tapewind::detail::cuda_backend {
 
+inline bool suits_tensor_cores(const ConvolutionCase& work) {
+  return work.allows_tf32 || is_half(work.array(work.result).dtype);
+}
+
 // False if cuDNN has no algorithm for the case that gives the same bits on every run.
 bool convolve_by_cudnn(const ConvolutionCase& work, Launcher& launcher);
 

@@ -64,8 +64,8 @@ void Elementwise::add_array(const Word& first, DType dtype, const Strides& strid
   strides_.push_back(strides);
 }
 
-void Elementwise::read_result_from(const Word& first) {
-  slots_.insert(slots_.begin(), {first, compute_, false});
+void Elementwise::read_result_from(const Word& first, DType dtype) {
+  slots_.insert(slots_.begin(), {first, dtype, false});
   strides_.insert(strides_.begin(), Layout(shape_).strides);
   is_epilogue_ = false;
 }
@@ -93,6 +93,11 @@ int64_t Elementwise::extent() const {
   int64_t extent = 0;
   for (const Strides& strides : strides_) extent = std::max(extent, extent_of(shape_, strides));
   return extent;
+}
+
+bool Elementwise::has_halves() const {
+  return std::any_of(slots_.begin(), slots_.end(),
+                     [](const Slot& slot) { return is_half(slot.dtype); });
 }
 
 void Elementwise::append_to(Call& call, int width, const Target& target) const {

@@ -30,7 +30,7 @@ class Elementwise {
   void add(const Operand& operand);
   void add_array(const Word& first, DType dtype, const Strides& strides);
   // Turns an epilogue into a map that reads its input 0 from contiguous memory.
-  void read_result_from(const Word& first);
+  void read_result_from(const Word& first, DType dtype);
 
   // Merges axes where every operand allows it, and each of `companions` too; one is always left.
   // The last `kept` axes stay as they are.
@@ -39,6 +39,7 @@ class Elementwise {
   const Shape& shape() const { return shape_; }
   int64_t numel() const { return numel_; }
   int64_t extent() const;
+  bool has_halves() const;
 
   // Appends the formula to the call's template arguments and the operands to its arguments. The
   // kernel takes `width` elements of the last axis at a time.

@@ -38,7 +38,9 @@ bool prefers_cublas(const Factors& factors, const Target& target) {
   if (target.route != Route::automatic) return target.route == Route::vendor;
   const double multiplications =
       static_cast<double>(factors.epilogue.numel()) * static_cast<double>(factors.k);
-  return multiplications > 2e6 * target.processors || factors.k > 16384;
+  const bool suits_tensor_cores = is_half(factors.dtype) || factors.allows_tf32;
+  return multiplications > (suits_tensor_cores ? 5e5 : 2e6) * target.processors ||
+         factors.k > 16384;
 }
 
 }  // namespace
@@ -47,7 +49,8 @@ Factors::Factors(const Instruction& instruction)
     : epilogue(instruction),
       a(instruction.inputs[0]),
       b(instruction.inputs[1]),
-      dtype(instruction.compute),
+      dtype(instruction.inputs[0].dtype),
+      allows_tf32(std::get<Product>(instruction.operation).allows_tf32),
       k(instruction.inputs[0].shape().back()) {
   std::array strides{instruction.inputs[0].layout->strides, instruction.inputs[1].layout->strides};
   epilogue.coalesce(strides, 2);
@@ -99,8 +102,8 @@ Tiling choose_tiling(const Factors& factors, const Target& target) {
   // Long sums need a second block on each processor to hide their loads, and a factor that runs
   // along k needs neighbouring threads to cover a cache line of it.
   const int64_t busy_threads = per_thread >= 192 ? threads * 3 / 2 : threads;
-  const int64_t wanted = std::max<int64_t>(busy_threads / (factors.batch * tiles_m * tiles_n),
-                                           b_runs_along_k ? 8 : 1);
+  const int64_t wanted =
+      std::max<int64_t>(busy_threads / (factors.batch * tiles_m * tiles_n), b_runs_along_k ? 8 : 1);
   const int slices = power_of_two_from(std::min(steps, wanted), most_slices);
 
   const int tiles = usual_threads / slices;
@@ -111,7 +114,7 @@ Tiling choose_tiling(const Factors& factors, const Target& target) {
   t.threads_m = power_of_two_from(tiles_m, tiles / t.threads_n);
   t.threads_n = tiles / t.threads_m;
 
-  const int words = static_cast<int>(size_of(factors.dtype)) / 4;
+  const int words = static_cast<int>(size_of(compute_type(factors.dtype))) / 4;
   const int64_t most_depth = std::clamp(96 / ((t.tile_m + t.tile_n) * t.tile_k * words), 1, 8);
   const int64_t own_steps = ceil_div(steps, slices);
   t.depth = static_cast<int>(ceil_div(own_steps, ceil_div(own_steps, most_depth)));
@@ -126,8 +129,8 @@ Call product_call(const Factors& factors, const Tiling& tiling, const Target& ta
   const int width = packs_results ? pack_width : 1;
 
   const Shape& shape = factors.epilogue.shape();
-  Call call(product_kernel, index_type(factors.extent), tiling.tile_m, tiling.tile_n, tiling.tile_k,
-            tiling.depth, tiling.threads_m, tiling.threads_n, tiling.lanes_k,
+  Call call(product_kernel, factors.dtype, index_type(factors.extent), tiling.tile_m, tiling.tile_n,
+            tiling.tile_k, tiling.depth, tiling.threads_m, tiling.threads_n, tiling.lanes_k,
             packing_of(factors, true, tiling.tile_m, tiling.tile_k),
             packing_of(factors, false, tiling.tile_n, tiling.tile_k), width);
   call.fix_each(shape).fix(factors.k);
@@ -140,8 +143,8 @@ Call product_call(const Factors& factors, const Tiling& tiling, const Target& ta
       tiling.tile_m * tiling.tile_n > 16 || factors.dtype == DType::float64 ? 1 : 2;
   call.blocks = factors.batch * ceil_div(factors.m, block_m) * ceil_div(factors.n, block_n);
   const int64_t slice_pitch = ceil_div(int64_t{block_m} * block_n, 4) * 4 + 4;
-  call.shared_bytes =
-      static_cast<std::size_t>(tiling.slices() * slice_pitch) * size_of(factors.dtype);
+  call.shared_bytes = static_cast<std::size_t>(tiling.slices() * slice_pitch) *
+                      size_of(compute_type(factors.dtype));
   return call;
 }
 

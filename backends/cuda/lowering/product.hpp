@@ -22,6 +22,7 @@ struct Factors {
   Strides a_strides;  // Over [batch..., m, k].
   Strides b_strides;  // Over [batch..., n, k].
   DType dtype;
+  bool allows_tf32 = false;
   int64_t batch, m, n, k;
   int64_t extent;
 };

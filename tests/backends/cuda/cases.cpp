@@ -190,6 +190,29 @@ void add_copies(Cases& cases) {
        }});
 }
 
+void add_halves(Cases& cases) {
+  for (const DType half : {DType::bfloat16, DType::float16}) {
+    cases.push_back(
+        {"arrays_of_" + to_string(half), [=](Workload& w) {
+           const View reals = w.array({40'000});
+           for (int64_t i = 0;
+                const double value : {not_a_number, -inf, 65'520.0, 3.4e38, 0x1.8p-24}) {
+             w.set(reals, i++, value);
+           }
+           w.add({Map{}, f32, &bias_and_relu()}, {reals, w.array({40'000}, half)},
+                 {w.array({40'000}, half)});
+           w.draws_sixteenths = true;
+           w.add({Reduce{Reduce::Kind::sum, 1}, f32}, {w.array({3000, 40}, half)},
+                 {w.array({40}, half)});
+           w.add({Concat{0}, f32}, {w.array({3}, half), w.array({5}, half)}, {w.array({8}, half)});
+           w.add({Patch{0, true}, f32}, {w.array({9}, half), w.array({4}, half), 1, 2},
+                 {w.array({9}, half)});
+           w.add({Gather{0}, f32}, {w.array({7}, half), w.array({20}, i64, 7)},
+                 {w.array({20}, half)});
+         }});
+  }
+}
+
 void add_orderings(Cases& cases) {
   cases.push_back(
       {"count_and_scan", [](Workload& w) {
@@ -237,8 +260,9 @@ void add_schedules(Cases& cases) {
 
 Cases instruction_cases() {
   Cases cases;
-  for (const auto add : {add_maps, add_reductions, add_products, add_copies, add_orderings,
-                         add_image_cases, add_line_cases, add_recurrent_cases, add_schedules})
+  for (const auto add :
+       {add_maps, add_reductions, add_products, add_copies, add_halves, add_orderings,
+        add_image_cases, add_line_cases, add_recurrent_cases, add_schedules})
     add(cases);
   return cases;
 }

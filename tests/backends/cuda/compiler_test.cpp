@@ -63,7 +63,9 @@ TEST(KernelCompiler, CompilesEveryKernelForAnySizeAndTheOldestGpu) {
     one.build(workload);
     const auto schedule = workload.schedule();
     CallCollector collector;
-    for (const Instruction& instruction : schedule->stages[0]) lower(instruction, collector);
+    for (const auto& stage : schedule->stages) {
+      for (const Instruction& instruction : stage) lower(instruction, collector);
+    }
     for (const Call& call : collector.calls) {
       EXPECT_TRUE(!kernels.insert(call.body.kernel->name).second ||
                   compiles(general_source(call), 75));
@@ -93,6 +95,20 @@ TEST(KernelCompiler, CompilesEveryKernelForAnySizeAndTheOldestGpu) {
                            "Convolution",
                            "MaxPool"}) {
     EXPECT_TRUE(kernels.contains(name)) << name;
+  }
+}
+
+// The CPU has no kernels to compare these with; tests/ops does so through the ops.
+TEST(KernelCompiler, CompilesProductsAndConvolutionsOfHalves) {
+  for (const DType half : {DType::bfloat16, DType::float16}) {
+    Workload w;
+    w.add({Product{}, f32}, {w.array({16, 64}, half), w.array({64, 32}, half)},
+          {w.array({16, 32}, half)});
+    w.add({Convolution{}, f32}, {w.array({2, 3, 5, 5}, half), w.array({4, 3, 2, 2}, half)},
+          {w.array({2, 4, 4, 4}, half)});
+    for (const Step& step : steps_for(w, own_route)) {
+      EXPECT_TRUE(compiles(std::get<KernelStep>(step).source));
+    }
   }
 }
 
