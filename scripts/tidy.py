@@ -21,8 +21,8 @@ def sources_of(unit: Path) -> set[Path]:
 
 
 def passes(build: Path, unit: Path) -> bool:
-    flags = ["-Wno-unknown-warning-option", "-fno-caret-diagnostics"]
-    command = ["clang-tidy", "--quiet", f"-p={build}", *(f"--extra-arg={f}" for f in flags), unit]
+    command = ["clang-tidy", "--quiet", f"-p={build}", str(unit)]
+    command += ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-fno-caret-diagnostics"]
     outcome = subprocess.run(command, capture_output=True, text=True, check=False)
     if outcome.returncode != 0:
         print(outcome.stdout, outcome.stderr, sep="", end="", flush=True)
