@@ -34,6 +34,9 @@ std::ostream& operator<<(std::ostream& out, const Place& place);
 
 // Seeds the random numbers, and fails a test that leaves a buffer or a tape entry behind.
 class Fixture : public ::testing::Test {
+ public:
+  ~Fixture() noexcept override = default;  // TearDown has closed the scope, which could throw.
+
  protected:
   void enter(const Place& place);
   void TearDown() override;
@@ -60,10 +63,12 @@ class PlacedTest : public Fixture, public ::testing::WithParamInterface<Place> {
 };
 
 // Declares a suite whose TEST_Ps run in each of `places`.
+// NOLINTBEGIN(bugprone-macro-parentheses): it names a class.
 #define TAPEWIND_SUITE(Suite, places)                              \
   class Suite : public ::tapewind::test::PlacedTest {};            \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(places), \
                            [](const auto& test) { return name_of(test.param); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Each element within tolerance * max(1, |expected|). NaN matches NaN, and infinities themselves.
 ::testing::AssertionResult near(const Tensor& actual, const std::vector<double>& expected,
