@@ -66,8 +66,8 @@ void forward(CrossEntropy::Total total, const Examples<T>& examples, T* loss, T*
 }
 
 template <class T>
-void backward(CrossEntropy::Total total, const Examples<T>& examples, const T* statistics,
-              const Operand& upstream, T* gradient) {
+void write_gradient(CrossEntropy::Total total, const Examples<T>& examples, const T* statistics,
+                    const Operand& upstream, T* gradient) {
   const auto scaled_softmax = kernels<T>().scaled_softmax;
   const T divisor = total == CrossEntropy::Total::mean ? statistics[2 * examples.count] : 1;
   examples.for_each_row([&](int64_t row) {
@@ -94,11 +94,11 @@ void execute(const CrossEntropy& loss, const Instruction& instruction) {
   });
 }
 
-void execute(const CrossEntropyBackward& operation, const Instruction& instruction) {
+void execute(const CrossEntropyBackward& backward, const Instruction& instruction) {
   with_floating_type(instruction.compute, [&]<class T>(T) {
-    backward(operation.forward.total, Examples<T>(instruction),
-             instruction.inputs[3].data<const T>(), instruction.inputs[4],
-             instruction.outputs[0].data<T>());
+    write_gradient(backward.forward.total, Examples<T>(instruction),
+                   instruction.inputs[3].data<const T>(), instruction.inputs[4],
+                   instruction.outputs[0].data<T>());
   });
 }
 

@@ -48,7 +48,7 @@ auto Program<T>::add_step(MapKernel kernel, const std::array<Place, 3>& operands
 
 template <class T>
 void Program<T>::take_inputs(const Ports& ports) {
-  for (Place input = 0; input < input_count_; ++input) {
+  for (Place input = 0; input < static_cast<Place>(input_count_); ++input) {
     const Port& port = ports[input];
     place_of_port_[input] = place_of_register_[input] = input;
     homes_[input] = Home::port;

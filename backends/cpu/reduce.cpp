@@ -100,7 +100,7 @@ void argmax(const T* x, AxisSplit split, int64_t* out) {
 
 // x is contiguous.
 template <class T>
-void reduce(const Reduce& reduce, const T* x, const Instruction& instruction) {
+void reduce_contiguous(const Reduce& reduce, const T* x, const Instruction& instruction) {
   const Operand& output = instruction.outputs[0];
   const int64_t count = output.layout->numel;
   Groups groups(instruction.inputs[0].shape(), reduce.axes);
@@ -136,16 +136,16 @@ void sum_middle_axis(const T* x, AxisSplit split, T* out) {
 template void sum_middle_axis(const float*, AxisSplit, float*);
 template void sum_middle_axis(const double*, AxisSplit, double*);
 
-void execute(const Reduce& operation, const Instruction& instruction) {
+void execute(const Reduce& reduce, const Instruction& instruction) {
   with_compute_type(instruction.compute, [&]<class T>(T) {
     const Operand& x = instruction.inputs[0];
     if (x.layout->contiguous && x.dtype == dtype_of<T>()) {
-      return reduce(operation, x.data<const T>(), instruction);
+      return reduce_contiguous(reduce, x.data<const T>(), instruction);
     }
     const Layout contiguous(x.shape());
     const Scratch<T> copied(contiguous.numel);
     copy(x, Operand::array(copied.data(), contiguous, dtype_of<T>()));
-    reduce<T>(operation, copied.data(), instruction);
+    reduce_contiguous<T>(reduce, copied.data(), instruction);
   });
 }
 

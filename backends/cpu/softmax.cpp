@@ -46,7 +46,7 @@ void softmax_of_short_rows(const SoftmaxBlock<T>& block) {
 }
 
 template <class T>
-void softmax(const Softmax& operation, const Operand& x, const T* gradient, T* out) {
+void normalise(const Softmax& operation, const Operand& x, const T* gradient, T* out) {
   const KernelsOf<T>& table = kernels<T>();
   const AxisSplit split = split_at(x.shape(), operation.axis);
   const int64_t work = x.layout->numel * softmax_work;
@@ -78,16 +78,16 @@ void softmax(const Softmax& operation, const Operand& x, const T* gradient, T* o
 
 }  // namespace
 
-void execute(const Softmax& operation, const Instruction& instruction) {
+void execute(const Softmax& softmax, const Instruction& instruction) {
   with_floating_type(instruction.compute, [&]<class T>(T) {
-    softmax<T>(operation, instruction.inputs[0], nullptr, instruction.outputs[0].data<T>());
+    normalise<T>(softmax, instruction.inputs[0], nullptr, instruction.outputs[0].data<T>());
   });
 }
 
 void execute(const SoftmaxBackward& backward, const Instruction& instruction) {
   with_floating_type(instruction.compute, [&]<class T>(T) {
-    softmax<T>(backward.forward, instruction.inputs[0], instruction.inputs[1].data<const T>(),
-               instruction.outputs[0].data<T>());
+    normalise<T>(backward.forward, instruction.inputs[0], instruction.inputs[1].data<const T>(),
+                 instruction.outputs[0].data<T>());
   });
 }
 

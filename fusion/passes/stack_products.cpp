@@ -30,6 +30,7 @@ bool differ_in_rows_only(const Step& a, const Step& b) {
 
 void stack(Graph& graph, const std::vector<Id>& members, std::vector<Graph::Move>& moves) {
   std::vector<View> left_sides;
+  left_sides.reserve(members.size());
   for (const Id member : members) left_sides.push_back(graph.steps[member].inputs[0]);
   Step step = graph.steps[members.front()];
   step.inputs[0] = add_stacking_step(graph, std::move(left_sides));

@@ -19,13 +19,14 @@ inline DLDataType dlpack_type(DType dtype) {
   constexpr std::uint8_t bool_code = 6;  // kDLBool, which older headers lack.
   std::uint8_t code = is_floating(dtype) ? kDLFloat : kDLInt;
   if (dtype == DType::uint8) code = kDLUInt;
+  if (dtype == DType::bfloat16) code = kDLBfloat;
   if (dtype == DType::boolean) code = bool_code;
   return {code, static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
 inline DType dtype_from_dlpack(DLDataType type) {
-  for (const DType dtype :
-       {DType::boolean, DType::uint8, DType::int32, DType::int64, DType::float32, DType::float64}) {
+  for (const DType dtype : {DType::boolean, DType::uint8, DType::int32, DType::int64,
+                            DType::bfloat16, DType::float16, DType::float32, DType::float64}) {
     const DLDataType ours = dlpack_type(dtype);
     if (type.code == ours.code && type.bits == ours.bits && type.lanes == 1) return dtype;
   }

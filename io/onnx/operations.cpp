@@ -17,7 +17,10 @@ void translate(const Lowering& at, const Random& /*operation*/) {
 void translate(const Lowering& at, const Map& /*operation*/) { lower_formula(at, {}); }
 
 void translate(const Lowering& at, const Product& /*operation*/) {
-  const std::string product = at.graph.node("MatMul", {at.input(0).name, at.input(1).name});
+  const auto factor = [&](std::size_t i) {
+    return at.graph.cast(at.input(i), at.step.compute).name;
+  };
+  const std::string product = at.graph.node("MatMul", {factor(0), factor(1)});
   lower_formula(at, Wire{product, at.step.compute, at.output_shape()});
 }
 

@@ -34,7 +34,7 @@ struct Size {
   Size operator/(const Size& other) const { return zip(other, std::divides()); }
   Size operator%(const Size& other) const { return zip(other, std::modulus()); }
   // Orders by the first run, then by the others.
-  auto operator<=>(const Size&) const = default;
+  auto operator<=>(const Size&) const = default;  // NOLINT(modernize-use-nullptr)
 
   PerRun<std::int64_t> runs;
 

@@ -12,7 +12,7 @@ using Array = PerRun<const Value*>;
 // In elements.
 struct View {
   explicit View(const Array& array);
-  auto operator<=>(const View&) const = default;
+  auto operator<=>(const View&) const = default;  // NOLINT(modernize-use-nullptr)
 
   // Size 1 along the axes that only repeat.
   View unexpanded() const;

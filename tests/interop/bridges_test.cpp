@@ -38,8 +38,8 @@ TEST(EigenBridge, MapsALoanWithAnyStrides) {
 TAPEWIND_SUITE(DLPack, all_places());
 
 TEST_P(DLPack, CarriesEveryTypeBothWaysInPlace) {
-  for (const DType dtype :
-       {DType::boolean, DType::uint8, DType::int32, DType::int64, DType::float32, DType::float64}) {
+  for (const DType dtype : {DType::boolean, DType::uint8, DType::int32, DType::int64,
+                            DType::bfloat16, DType::float16, DType::float32, DType::float64}) {
     const Tensor x = transpose(slice(values({0, 1, 0, 0, 1, 1}, {2, 3}, dtype), 1, 1, 3), 0, 1);
     DLManagedTensor* managed = to_dlpack(x);
     const DLTensor& array = managed->dl_tensor;

@@ -21,7 +21,8 @@ int64_t reduced_position(const Shape& shape, unsigned axes, int64_t position) {
 template <class T>
 void check_every_set_of_axes(const Layout& layout) {
   const Array<T> x = quarters<T>(layout, 1);
-  for (std::uint8_t axes = 0; axes < 1U << layout.rank(); ++axes) {
+  for (unsigned set = 0; set < 1U << layout.rank(); ++set) {
+    const auto axes = static_cast<std::uint8_t>(set);
     const Shape shape{reduced_position(layout.shape, axes, x.size() - 1) + 1};
     std::vector<T> sums(shape[0], 0);
     std::vector<T> maxima(shape[0], -9);

@@ -57,7 +57,8 @@ void add_layer(Workload& w, const Layer& layer) {
     view.offset = layer.is(misaligned) ? 1 : 0;
     return view;
   };
-  const auto state = [&](bool is_present) { return array(is_present, {batch, hidden}); };
+  const Shape state_shape{batch, hidden};
+  const auto state = [&](bool is_present) { return array(is_present, state_shape); };
 
   std::vector<View> inputs{array(true, {steps, batch, width}),
                            state(!layer.is(bare)),

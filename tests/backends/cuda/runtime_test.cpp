@@ -25,15 +25,18 @@ std::size_t free_bytes() {
   return free;
 }
 
+// Of a block that is freed at once.
+const void* address_of(const Allocator::Block& block) { return block.get(); }
+
 TEST_P(Runtime, ReusesFreedMemory) {
-  void* const first = gpu().allocator().block(100'000).get();
+  const void* first = address_of(gpu().allocator().block(100'000));
   const auto again = gpu().allocator().block(99'990);
   EXPECT_EQ(again.get(), first);
   EXPECT_NE(gpu().allocator().block(100'000).get(), first);
 }
 
 TEST_P(Runtime, RunningOutGivesUpSpareMemoryAndThenSaysSo) {
-  void* const spare = gpu().allocator().block(gibibyte / 4).get();
+  const void* spare = address_of(gpu().allocator().block(gibibyte / 4));
   EXPECT_TRUE(refuses([] { gpu().allocate(4096 * gibibyte); }, "4194304.0 MiB were asked for"));
   cudaPointerAttributes attributes{};
   check(cudaPointerGetAttributes(&attributes, spare), "asking about memory");
