@@ -26,11 +26,16 @@ Tensor conformed(Tensor gradient, const Spec& spec) {
 
 class Walk final : public Backward {
  public:
-  // Entries before position `earliest` are of no interest.
-  Walk(std::span<const Root> roots, std::uint64_t earliest, BackwardOptions options)
+  // Entries before position `earliest` are of no interest, nor is what lies behind the boundary.
+  Walk(std::span<const Root> roots, std::uint64_t earliest, BackwardOptions options,
+       std::span<const Tensor> boundary = {})
       : roots_(roots),
         retains_(options.retain_graph || options.create_graph),
         scope_(options.create_graph) {
+    for (const Tensor& end : boundary) {
+      const std::uint32_t number = find_or_add_visit(*edge_of(end).entry);
+      visits_[number].is_boundary = true;
+    }
     collect(earliest);
   }
 
@@ -115,6 +120,7 @@ class Walk final : public Backward {
     std::uint32_t first_source = 0;  // Its inputs' visits, in sources_.
     bool is_target = false;
     bool leads_to_target = false;
+    bool is_boundary = false;  // It belongs to an enclosing walk, and so do its hooks.
   };
   struct Turn {
     std::uint64_t position;
@@ -152,7 +158,7 @@ class Walk final : public Backward {
       visits_[next].first_source = static_cast<std::uint32_t>(sources_.size());
       for (const Entry::Argument& input : visits_[next].entry->inputs) {
         Entry* source = input.edge.entry.get();
-        if (source == nullptr || source->position() < earliest) {
+        if (source == nullptr || source->position() < earliest || visits_[next].is_boundary) {
           sources_.push_back(none);
         } else {
           // An entry that only this edge holds is met once, and is nobody's target.
@@ -194,7 +200,23 @@ class Walk final : public Backward {
               recording ? root.upstream : root.upstream.detach());
     }
     for (const Turn& turn : turns_) {
-      if (visits_[turn.visit].leads_to_target) run_rule(visits_[turn.visit]);
+      Visit& visit = visits_[turn.visit];
+      if (visit.entry->hooks != nullptr) run_hooks(visit);
+      if (visit.leads_to_target) run_rule(visit);
+    }
+    for (const Visit& visit : visits_) {
+      if (visit.is_target && visit.entry->is_leaf() && visit.entry->hooks != nullptr)
+        run_hooks(visit);
+    }
+  }
+
+  void run_hooks(const Visit& visit) {
+    if (visit.is_boundary) return;
+    for (std::uint32_t result = 0; result < visit.entry->results.size(); ++result) {
+      Tensor& gradient = total(visit, result);
+      if (!gradient.defined()) continue;
+      gradient = visit.entry->hooks->apply(result, gradient);
+      if (!recording) gradient = gradient.detach();
     }
   }
 
@@ -250,6 +272,11 @@ std::vector<Tensor> walk_to(std::span<const Tensor> targets, std::span<const Roo
     earliest = std::min(earliest, edge_of(target).entry->position());
   }
   return Walk(roots, earliest, options).to(targets, unreached);
+}
+
+std::vector<Tensor> walk_inside(std::span<const Tensor> boundary, std::span<const Tensor> targets,
+                                const Root& root, BackwardOptions options) {
+  return Walk({&root, 1}, 0, options, boundary).to(targets, Unreached::allow);
 }
 
 Tensor alias(const Tensor& x) {

@@ -25,6 +25,11 @@ enum class Unreached { allow, refuse };
 std::vector<Tensor> walk_to(std::span<const Tensor> targets, std::span<const Root> roots,
                             BackwardOptions options, Unreached unreached = Unreached::allow);
 
+// The same for a piece of tape that ends at `boundary`, where the targets lie. Nothing behind that
+// is walked, even if it leads from one target to another.
+std::vector<Tensor> walk_inside(std::span<const Tensor> boundary, std::span<const Tensor> targets,
+                                const Root& root, BackwardOptions options);
+
 // The same value under an entry of its own. Its gradient comes only from what is computed from the
 // alias, even if other targets are `x` itself or depend on it.
 Tensor alias(const Tensor& x);

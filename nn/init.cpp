@@ -1,10 +1,13 @@
 #include "tapewind/nn/init.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ops/common.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
+#include "tapewind/ops/shaping.hpp"
 
 namespace tapewind::nn::init {
 
@@ -37,6 +40,21 @@ void uniform_with_deviation(Tensor& weight, double deviation) {
   uniform(weight, -std::sqrt(3) * deviation, std::sqrt(3) * deviation);
 }
 
+// By the modified Gram-Schmidt process, which leaves Gaussian rows evenly spread over all frames.
+void orthonormalise(std::vector<double>& rows, int64_t length) {
+  for (auto row = rows.begin(); row != rows.end(); row += length) {
+    const auto dot_with = [&](auto other) {
+      return std::transform_reduce(row, row + length, other, 0.0);
+    };
+    for (auto earlier = rows.begin(); earlier != row; earlier += length) {
+      const double overlap = dot_with(earlier);
+      for (int64_t i = 0; i < length; ++i) row[i] -= overlap * earlier[i];
+    }
+    const double size = std::sqrt(dot_with(row));
+    for (int64_t i = 0; i < length; ++i) row[i] /= size;
+  }
+}
+
 }  // namespace
 
 void constant(Tensor& parameter, double value) {
@@ -65,6 +83,17 @@ void xavier_normal(Tensor& weight, double gain) {
 
 void xavier_uniform(Tensor& weight, double gain) {
   uniform_with_deviation(weight, xavier_deviation("xavier_uniform", weight, gain));
+}
+
+void orthogonal(Tensor& weight, double gain) {
+  fans_of("orthogonal", weight);
+  if (weight.numel() == 0) return;
+  const int64_t out = weight.size(0);
+  const auto [count, length] = std::minmax({out, weight.numel() / out});
+  std::vector<double> rows = randn({count, length}, {DType::float64}).to_vector<double>();
+  orthonormalise(rows, length);
+  const Tensor wide = tensor(rows, {count, length}) * gain;
+  weight.assign(reshape(count == out ? wide : transpose(wide, 0, 1), weight.shape()));
 }
 
 }  // namespace tapewind::nn::init

@@ -18,10 +18,7 @@ Linear::Linear(int64_t in, int64_t out, bool bias)
 
 Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
 
-void Linear::visit(Visitor& visitor) {
-  visitor("weight", weight);
-  if (bias.defined()) visitor("bias", bias);
-}
+void Linear::visit(Visitor& visitor) { detail::visit_weight_and_bias(visitor, weight, bias); }
 
 Embedding::Embedding(int64_t count, int64_t width)
     : weight(randn({count, width}, {.requires_grad = true})) {}

@@ -1,5 +1,6 @@
 #include "tapewind/nn/module.hpp"
 
+#include "nn/inventory.hpp"
 #include "nn/state.hpp"
 #include "ops/common.hpp"
 #include "tapewind/no_grad.hpp"
@@ -10,45 +11,12 @@ using namespace detail;
 
 namespace {
 
-struct Part {
-  std::string name;
-  Tensor tensor;
-  bool is_parameter;
-};
-
-// Everything in a module and its children, under its full name.
-class Inventory final : public Visitor {
- public:
-  // `visit` only lists the parts, and is not const so that one function serves every purpose.
-  explicit Inventory(const Module& root) { const_cast<Module&>(root).visit(*this); }
-
-  void operator()(std::string_view name, Tensor& parameter) override { add(name, parameter, true); }
-  void buffer(std::string_view name, Tensor& untrained) override { add(name, untrained, false); }
-  void operator()(std::string_view name, Module& child) override {
-    const std::size_t length = prefix_.size();
-    prefix_.append(name).append(".");
-    children.push_back(&child);
-    child.visit(*this);
-    prefix_.resize(length);
-  }
-
-  std::vector<Part> parts;
-  std::vector<Module*> children;
-
- private:
-  void add(std::string_view name, const Tensor& tensor, bool is_parameter) {
-    if (tensor.defined()) parts.push_back({prefix_ + std::string(name), tensor, is_parameter});
-  }
-
-  std::string prefix_;
-};
-
 // Gives every part a value of another type or device, and its gradient with it. All are converted
 // before any changes, so that running out of memory leaves the module as it was.
 template <class Convert>
 void convert_parts(const Module& module, Convert convert) {
   const NoGrad no_grad;
-  std::vector<Part> parts = Inventory(module).parts;
+  std::vector<NamedPart> parts = Inventory(module).parts;
   std::vector<std::pair<Tensor, Tensor>> converted;
   for (const auto& [name, tensor, is_parameter] : parts) {
     if (!variable_of("to", tensor).is_leaf()) fail("to: {} is not a leaf; detach() it", name);
@@ -67,7 +35,7 @@ void convert_parts(const Module& module, Convert convert) {
 
 std::vector<Tensor> Module::parameters() const {
   std::vector<Tensor> found;
-  for (const Part& part : Inventory(*this).parts) {
+  for (const NamedPart& part : Inventory(*this).parts) {
     if (part.is_parameter) found.push_back(part.tensor);
   }
   return distinct(found);
@@ -75,7 +43,7 @@ std::vector<Tensor> Module::parameters() const {
 
 StateDict Module::state_dict() const {
   StateDict state;
-  for (const Part& part : Inventory(*this).parts) {
+  for (const NamedPart& part : Inventory(*this).parts) {
     if (!state.emplace(part.name, part.tensor.detach()).second) {
       fail("state_dict: visit() lists two parts as \"{}\"", part.name);
     }
@@ -85,7 +53,7 @@ StateDict Module::state_dict() const {
 
 void Module::load_state_dict(const StateDict& state) {
   require_matching(state_dict(), state);
-  std::vector<Part> parts = Inventory(*this).parts;
+  std::vector<NamedPart> parts = Inventory(*this).parts;
   std::vector<Tensor> loaded;
   for (const auto& [name, tensor, is_parameter] : parts) {
     if (!variable_of("load_state_dict", tensor).is_leaf()) {

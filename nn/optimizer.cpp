@@ -12,6 +12,8 @@ std::string key(std::size_t parameter, const char* name) {
   return fmt::format("state.{}.{}", parameter, name);
 }
 
+std::string rate_key(std::size_t group) { return group == 0 ? "lr" : fmt::format("lr.{}", group); }
+
 // A moment that takes no memory until its first update.
 Tensor zero_moment(const Tensor& parameter) {
   const ValueRef zero = filled({}, 0, parameter.dtype(), parameter.device());
@@ -20,24 +22,38 @@ Tensor zero_moment(const Tensor& parameter) {
 
 }  // namespace
 
-UpdateRule::UpdateRule(const char* name, const std::vector<Tensor>& parameters, double lr,
+UpdateRule::UpdateRule(const char* name, const std::vector<Tensor>& parameters, Rates rates,
                        std::vector<const char*> moment_names)
-    : name_(name), moment_names_(std::move(moment_names)) {
-  set_lr(lr);
-  if (parameters.empty()) fail("{}: there are no parameters to optimise", name);
+    : name_(name), moment_names_(std::move(moment_names)), defaults_(rates) {
+  add_group(parameters, {});
+}
+
+void UpdateRule::add_group(const std::vector<Tensor>& parameters,
+                           const optim::GroupOptions& options) {
+  const Rates rates{options.lr.value_or(defaults_.lr),
+                    options.weight_decay.value_or(defaults_.weight_decay)};
+  require_within("lr", rates.lr);
+  require_within("weight_decay", rates.weight_decay);
+  if (parameters.empty()) fail("{}: there are no parameters to optimise", name_);
+  std::vector<Tracked> all = tracked_;
+  std::vector<Tensor> handles = this->parameters();
   for (const Tensor& parameter : distinct(parameters)) {
-    if (!variable_of(name, parameter).is_leaf()) {
+    if (!variable_of(name_, parameter).is_leaf()) {
       fail(
           "{}: parameter {} is the result of an op, so it never gets a grad(); make it a leaf with "
           "detach().set_requires_grad()",
-          name, tracked_.size());
+          name_, all.size());
     }
-    Tracked& tracked = tracked_.emplace_back();
-    tracked.parameter = parameter;
-    while (tracked.moments.size() < moment_names_.size()) {
-      tracked.moments.push_back(zero_moment(parameter));
+    all.push_back({parameter, {}, 0, groups_.size()});
+    while (all.back().moments.size() < moment_names_.size()) {
+      all.back().moments.push_back(zero_moment(parameter));
     }
   }
+  handles.insert(handles.end(), parameters.begin(), parameters.end());
+  if (distinct(handles).size() != all.size())
+    fail("{}: a parameter is already in another group", name_);
+  groups_.push_back(rates);
+  tracked_ = std::move(all);
 }
 
 void UpdateRule::require_within(const char* option, double value, double limit) const {
@@ -45,9 +61,26 @@ void UpdateRule::require_within(const char* option, double value, double limit) 
   fail("{}: {} is {}, but must be at least 0 and below {}", name_, option, value, limit);
 }
 
-void UpdateRule::set_lr(double lr) {
+std::vector<Tensor> UpdateRule::parameters() const {
+  std::vector<Tensor> all;
+  for (const Tracked& tracked : tracked_) all.push_back(tracked.parameter);
+  return all;
+}
+
+void UpdateRule::require_group(std::size_t group) const {
+  if (group >= groups_.size())
+    fail("{}: there is no group {} among {}", name_, group, groups_.size());
+}
+
+double UpdateRule::lr(std::size_t group) const {
+  require_group(group);
+  return groups_[group].lr;
+}
+
+void UpdateRule::set_lr(double lr, std::size_t group) {
+  require_group(group);
   require_within("lr", lr);
-  lr_ = lr;
+  groups_[group].lr = lr;
 }
 
 void UpdateRule::step() {
@@ -61,7 +94,7 @@ void UpdateRule::step() {
       }
     }
     ++tracked.steps;
-    apply(tracked, value_of(name_, gradient));
+    apply(tracked, value_of(name_, gradient), groups_[tracked.group]);
   }
 }
 
@@ -70,7 +103,10 @@ void UpdateRule::zero_grad() {
 }
 
 StateDict UpdateRule::state_dict() const {
-  StateDict state{{"lr", scalar(lr_, {DType::float64})}};
+  StateDict state;
+  for (std::size_t group = 0; group < groups_.size(); ++group) {
+    state[rate_key(group)] = scalar(groups_[group].lr, {DType::float64});
+  }
   for (std::size_t i = 0; i < tracked_.size(); ++i) {
     state[key(i, "step")] = scalar(tracked_[i].steps, {DType::int64});
     for (std::size_t m = 0; m < moment_names_.size(); ++m) {
@@ -91,7 +127,12 @@ void UpdateRule::load_state_dict(const StateDict& state) {
       loaded[i].moments[m].assign(state.at(key(i, moment_names_[m])));
     }
   }
-  set_lr(state.at("lr").item<double>());
+  std::vector<Rates> groups = groups_;
+  for (std::size_t group = 0; group < groups.size(); ++group) {
+    groups[group].lr = state.at(rate_key(group)).item<double>();
+    require_within("lr", groups[group].lr);
+  }
+  groups_ = std::move(groups);
   tracked_ = std::move(loaded);
 }
 
@@ -106,10 +147,20 @@ detail::UpdateRule& Optimizer::rule() const {
 
 void Optimizer::step() { rule().step(); }
 void Optimizer::zero_grad() { rule().zero_grad(); }
-double Optimizer::lr() const { return rule().lr(); }
-void Optimizer::set_lr(double lr) { rule().set_lr(lr); }
+std::vector<Tensor> Optimizer::parameters() const { return rule().parameters(); }
+std::size_t Optimizer::group_count() const { return rule().group_count(); }
+double Optimizer::lr(std::size_t group) const { return rule().lr(group); }
+void Optimizer::set_lr(double lr, std::size_t group) { rule().set_lr(lr, group); }
 StateDict Optimizer::state_dict() const { return rule().state_dict(); }
 void Optimizer::load_state_dict(const StateDict& state) { rule().load_state_dict(state); }
+
+void Optimizer::add_group(const std::vector<Tensor>& parameters, const GroupOptions& options) {
+  rule().add_group(parameters, options);
+}
+
+void Optimizer::set_lr(double lr) {
+  for (std::size_t group = 0; group < group_count(); ++group) set_lr(lr, group);
+}
 
 void Optimizer::minimize(const Tensor& loss) {
   detail::UpdateRule& optimizer = rule();

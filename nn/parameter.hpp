@@ -4,6 +4,7 @@
 
 #include "tapewind/factories.hpp"
 #include "tapewind/nn/init.hpp"
+#include "tapewind/nn/module.hpp"
 
 namespace tapewind::detail {
 
@@ -13,6 +14,11 @@ inline Tensor uniform_parameter(const Shape& shape, int64_t fan) {
   Tensor parameter = zeros(shape, {.requires_grad = true});
   nn::init::uniform(parameter, -bound, bound);
   return parameter;
+}
+
+inline void visit_weight_and_bias(nn::Visitor& visitor, Tensor& weight, Tensor& bias) {
+  if (weight.defined()) visitor("weight", weight);
+  if (bias.defined()) visitor("bias", bias);
 }
 
 }  // namespace tapewind::detail

@@ -30,24 +30,23 @@ const Formula& momentum_step() {
 class SgdRule final : public UpdateRule {
  public:
   SgdRule(const std::vector<Tensor>& parameters, const SgdOptions& options)
-      : UpdateRule("SGD", parameters, options.lr,
+      : UpdateRule("SGD", parameters, {options.lr, options.weight_decay},
                    std::vector<const char*>(options.momentum > 0 ? 1 : 0, "momentum_buffer")),
         options_(options) {
     require_within("momentum", options.momentum);
-    require_within("weight_decay", options.weight_decay);
     if (options.nesterov && options.momentum == 0) fail("SGD: nesterov needs a momentum above 0");
   }
 
  private:
-  void apply(const Tracked& tracked, const Value& gradient) const override {
-    const double decay = options_.weight_decay;
+  void apply(const Tracked& tracked, const Value& gradient, Rates rates) const override {
+    const double decay = rates.weight_decay;
     if (tracked.moments.empty()) {
       update(decay > 0 ? plain_step<true>() : plain_step<false>(), gradient.dtype,
-             {&tracked.parameter}, {gradient, lr(), decay});
+             {&tracked.parameter}, {gradient, rates.lr, decay});
     } else {
       update(options_.nesterov ? momentum_step<true>() : momentum_step<false>(), gradient.dtype,
              {&tracked.parameter, &tracked.moments.front()},
-             {gradient, lr(), decay, options_.momentum});
+             {gradient, rates.lr, decay, options_.momentum});
     }
   }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ops/common.hpp"
-#include "tapewind/nn/module.hpp"
+#include "tapewind/optim.hpp"
 
 namespace tapewind::detail {
 
@@ -15,32 +15,44 @@ class UpdateRule {
 
   void step();
   void zero_grad();
-  double lr() const { return lr_; }
-  void set_lr(double lr);
+  void add_group(const std::vector<Tensor>& parameters, const optim::GroupOptions& options);
+  std::size_t group_count() const { return groups_.size(); }
+  std::vector<Tensor> parameters() const;
+  double lr(std::size_t group) const;
+  void set_lr(double lr, std::size_t group);
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
 
  protected:
+  // What each group has of its own.
+  struct Rates {
+    double lr;
+    double weight_decay;
+  };
   struct Tracked {
     Tensor parameter;
     std::vector<Tensor> moments;  // Shaped like the parameter. They start as zeros.
     int64_t steps = 0;            // Including the one under way.
+    std::size_t group = 0;
   };
 
   // `moment_names` are those of PyTorch's optimizer of the same name.
-  UpdateRule(const char* name, const std::vector<Tensor>& parameters, double lr,
+  UpdateRule(const char* name, const std::vector<Tensor>& parameters, Rates rates,
              std::vector<const char*> moment_names);
 
-  virtual void apply(const Tracked& tracked, const Value& gradient) const = 0;
+  virtual void apply(const Tracked& tracked, const Value& gradient, Rates rates) const = 0;
 
   // `limit` is exclusive.
   void require_within(const char* option, double value, double limit = INFINITY) const;
 
  private:
+  void require_group(std::size_t group) const;
+
   const char* name_;
   std::vector<const char*> moment_names_;
   std::vector<Tracked> tracked_;
-  double lr_ = 0;
+  Rates defaults_;
+  std::vector<Rates> groups_;
 };
 
 }  // namespace tapewind::detail

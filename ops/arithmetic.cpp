@@ -82,6 +82,21 @@ Tensor smaller(TensorOrNumber x, TensorOrNumber other) {
   return op(x, other);
 }
 
+// At the origin the gradient is 0.
+template <class T>
+T over_squared_radius(const Point<T>& at, const T& side) {
+  const T squared = at.x * at.x + at.other * at.other;
+  return at.grad * side / where(eq(squared, 0), 1, squared);
+}
+
+Tensor angle(TensorOrNumber y, TensorOrNumber x) {
+  static const Pointwise op(
+      "atan2", Typing::floating, [](Term a, Term b) { return atan2(a, b); },
+      [](const auto& at) { return over_squared_radius(at, at.other); },
+      [](const auto& at) { return over_squared_radius(at, -at.x); });
+  return op(y, x);
+}
+
 }  // namespace
 
 Tensor operator+(const Tensor& a, TensorOrNumber b) { return add(a, b); }
@@ -96,6 +111,8 @@ Tensor maximum(const Tensor& a, TensorOrNumber b) { return larger(a, b); }
 Tensor maximum(Number a, const Tensor& b) { return larger(a, b); }
 Tensor minimum(const Tensor& a, TensorOrNumber b) { return smaller(a, b); }
 Tensor minimum(Number a, const Tensor& b) { return smaller(a, b); }
+Tensor atan2(const Tensor& y, TensorOrNumber x) { return angle(y, x); }
+Tensor atan2(Number y, const Tensor& x) { return angle(y, x); }
 Tensor pow(Number a, const Tensor& b) { return power(a, b); }
 
 Tensor pow(const Tensor& a, TensorOrNumber b) {
@@ -108,6 +125,26 @@ Tensor pow(const Tensor& a, TensorOrNumber b) {
     }
   }
   return power(a, b);
+}
+
+Tensor clamp_min(const Tensor& x, TensorOrNumber low) {
+  static const Pointwise op(
+      "clamp", Typing::any, [](Term a, Term b) { return maximum(a, b); },
+      [](const auto& at) { return where(at.x >= at.other, at.grad, 0); },
+      [](const auto& at) { return where(at.x < at.other, at.grad, 0); });
+  return op(x, low);
+}
+
+Tensor clamp_max(const Tensor& x, TensorOrNumber high) {
+  static const Pointwise op(
+      "clamp", Typing::any, [](Term a, Term b) { return minimum(a, b); },
+      [](const auto& at) { return where(at.x <= at.other, at.grad, 0); },
+      [](const auto& at) { return where(at.x > at.other, at.grad, 0); });
+  return op(x, high);
+}
+
+Tensor clamp(const Tensor& x, TensorOrNumber low, TensorOrNumber high) {
+  return clamp_max(clamp_min(x, low), high);
 }
 
 }  // namespace tapewind

@@ -21,13 +21,21 @@ Tensor reduce(const Tensor& losses, const Tensor& weights, Reduction reduction) 
   return reduction == Reduction::sum ? sum(losses) : sum(losses) / sum(weights);
 }
 
-// The definition of the plain case: logits [n, classes] against int64 labels [n].
+// Of log-probabilities [n, classes] against int64 labels [n].
+Tensor picked_loss(const Tensor& scores, const Tensor& labels, const NllOptions& options) {
+  const Tensor counts = ne(labels, options.ignore_index);
+  const Tensor classes = where(counts, labels, 0);
+  const Tensor picked = reshape(gather(scores, 1, unsqueeze(classes, 1)), labels.shape());
+  const Tensor losses = where(counts, -picked, 0);
+  if (!options.weight.defined()) return reduce(losses, counts, options.reduction);
+  const Tensor weights = where(counts, index_select(options.weight, 0, classes), 0);
+  return reduce(losses * weights, weights, options.reduction);
+}
+
+// The definition of the plain case.
 Tensor composed_class_loss(const Tensor& logits, const Tensor& labels, int64_t ignored,
                            Reduction reduction) {
-  const Tensor counts = ne(labels, ignored);
-  const Tensor places = unsqueeze(where(counts, labels, 0), 1);
-  const Tensor picked = reshape(gather(log_softmax(logits, 1), 1, places), labels.shape());
-  return reduce(where(counts, -picked, 0), counts, reduction);
+  return picked_loss(log_softmax(logits, 1), labels, {reduction, ignored});
 }
 
 CrossEntropy instruction_for(Reduction reduction) {
@@ -111,16 +119,25 @@ Tensor classes_last(const Tensor& x) {
   return reshape(permute(x, order), {-1, x.size(1)});
 }
 
-void check_options(const Value& logits, int64_t classes, const CrossEntropyOptions& options) {
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
-    fail("{}: label_smoothing is {}, but must be from 0 to 1", op, options.label_smoothing);
+// Returns the shape of the scores without their classes.
+Shape check_scores(const char* loss, const char* name, const Value& scores, const Value& target,
+                   const Tensor& weight) {
+  require_floating(loss, name, scores);
+  const std::size_t class_axis = scores.rank() > 1 ? 1 : 0;
+  if (scores.rank() == 0 || scores.shape()[class_axis] == 0) {
+    fail("{}: {} is {}, but must be [C], [N, C] or [N, C, ...] with at least one class", loss, name,
+         scores.shape());
   }
-  if (!options.weight.defined()) return;
-  const Value& weight = value_of(op, options.weight);
-  if (weight.shape() != Shape{classes}) {
-    fail("{}: weight is {}, but must be [{}], one per class", op, weight.shape(), classes);
+  require_same_device(loss, name, scores, "target", target);
+  if (const int64_t classes = scores.shape()[class_axis]; weight.defined()) {
+    if (weight.shape() != Shape{classes}) {
+      fail("{}: weight is {}, but must be [{}], one per class", loss, weight.shape(), classes);
+    }
+    require_alike(loss, name, scores, "weight", value_of(loss, weight));
   }
-  require_alike(op, "logits", logits, "weight", weight);
+  Shape rows = scores.shape();
+  rows.erase(class_axis);
+  return rows;
 }
 
 }  // namespace
@@ -129,16 +146,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                      const CrossEntropyOptions& options) {
   const Value& scores = value_of(op, logits);
   const Value& wanted = value_of(op, target);
-  require_floating(op, "logits", scores);
-  const std::size_t class_axis = scores.rank() > 1 ? 1 : 0;
-  if (scores.rank() == 0 || scores.shape()[class_axis] == 0) {
-    fail("{}: logits is {}, but must be [C], [N, C] or [N, C, ...] with at least one class", op,
-         scores.shape());
+  const Shape rows = check_scores(op, "logits", scores, wanted, options.weight);
+  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+    fail("{}: label_smoothing is {}, but must be from 0 to 1", op, options.label_smoothing);
   }
-  require_same_device(op, "logits", scores, "target", wanted);
-  check_options(scores, scores.shape()[class_axis], options);
-  Shape rows = scores.shape();
-  rows.erase(class_axis);
 
   const bool probabilities = is_floating(wanted.dtype);
   if (wanted.dtype == DType::boolean || wanted.shape() != (probabilities ? scores.shape() : rows)) {
@@ -159,6 +170,20 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
     loss = loss_of_labels(classes_last(logits),
                           rows.size() == 1 ? labels : reshape(labels, {wanted.numel()}), options);
   }
+  return options.reduction == Reduction::none ? reshape(loss, rows) : loss;
+}
+
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const NllOptions& options) {
+  constexpr const char* name = "nll_loss";
+  const Value& wanted = value_of(name, target);
+  const Shape rows = check_scores(name, "log_probabilities", value_of(name, log_probabilities),
+                                  wanted, options.weight);
+  if (is_floating(wanted.dtype) || wanted.dtype == DType::boolean || wanted.shape() != rows) {
+    fail("{}: target is {} {}, but must be integer classes {}", name, wanted.dtype, wanted.shape(),
+         rows);
+  }
+  const Tensor loss =
+      picked_loss(classes_last(log_probabilities), flatten(target.to(DType::int64)), options);
   return options.reduction == Reduction::none ? reshape(loss, rows) : loss;
 }
 

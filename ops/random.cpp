@@ -1,12 +1,12 @@
-#include <atomic>
 #include <limits>
-#include <numeric>
 
 #include "core/philox.hpp"
+#include "ops/draws.hpp"
 #include "ops/factories.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/no_grad.hpp"
 #include "tapewind/ops/elementwise.hpp"
+#include "tapewind/ops/ordering.hpp"
 #include "tapewind/ops/reduction.hpp"
 #include "tapewind/ops/shaping.hpp"
 
@@ -16,32 +16,20 @@ using namespace detail;
 
 namespace {
 
-// Each random op takes a stream of its own, so what it draws does not depend on earlier sizes.
-constinit std::atomic<std::uint64_t> seed = 0;
-constinit std::atomic<std::uint64_t> next_stream = 0;
-
 Tensor draw_reals(const char* op, Random::Kind kind, const Shape& shape, TensorOptions options) {
   const ValueRef result = new_value(shape, options.dtype.value_or(DType::float32), options.device);
   if (!is_floating(result->dtype))
     fail("{}: {} is not floating point; see randint", op, result->dtype);
-  submit({Random{kind}, result->dtype}, {seed.load(), next_stream++}, result);
+  const auto [seed, stream] = Draw::next();
+  submit({Random{kind}, result->dtype}, {seed, stream}, result);
   return announced(op, make_leaf(result, options));
 }
 
-Tensor counting(int64_t count, Device device) {
-  std::vector<int64_t> numbers(static_cast<std::size_t>(count));
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return tensor(numbers, {count}, {.device = device});
-}
-
-constexpr double out_of_the_race = -std::numeric_limits<double>::infinity();
-
 // Each class waits an exponential time whose rate is its weight. The first to arrive is a fair
-// draw, and the order of arrival a draw without replacement. Returns the logarithms of speeds,
-// which cannot overflow; the greatest wins.
+// draw, and the order of arrival a draw without replacement. Returns the logarithms of the speeds.
 Tensor race(const Tensor& weights, const Shape& shape) {
-  const Tensor waits = -log(1 - rand(shape, options_of(weights)));
-  return where(weights > 0, log(weights) - log(waits), out_of_the_race);
+  const Tensor waits = abs(log1p(-rand(shape, options_of(weights))));
+  return where(weights > 0, log(weights) - log(waits), -std::numeric_limits<double>::infinity());
 }
 
 void check_weights(const Tensor& weights, int64_t count, bool replacement) {
@@ -60,11 +48,6 @@ void check_weights(const Tensor& weights, int64_t count, bool replacement) {
 
 }  // namespace
 
-void manual_seed(std::uint64_t new_seed) {
-  seed = new_seed;
-  next_stream = 0;
-}
-
 Tensor rand(const Shape& shape, TensorOptions options) {
   return draw_reals("rand", Random::Kind::uniform, shape, options);
 }
@@ -73,14 +56,17 @@ Tensor randn(const Shape& shape, TensorOptions options) {
   return draw_reals("randn", Random::Kind::normal, shape, options);
 }
 
+Tensor rand_like(const Tensor& model) { return rand(model.shape(), options_of(model)); }
+Tensor randn_like(const Tensor& model) { return randn(model.shape(), options_of(model)); }
+
 Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions options) {
   if (low >= high) fail("randint: low is {}, but must be below high, which is {}", low, high);
   const DType dtype = options.dtype.value_or(DType::int64);
   require_representable("randint", low, dtype);
   require_representable("randint", high - 1, dtype);
-  const ValueRef drawn =
-      compute({Random{Random::Kind::integer}, DType::int64},
-              {seed.load(), next_stream++, low, high}, shape, DType::int64, options.device);
+  const auto [seed, stream] = Draw::next();
+  const ValueRef drawn = compute({Random{Random::Kind::integer}, DType::int64},
+                                 {seed, stream, low, high}, shape, DType::int64, options.device);
   return announced("randint", make_leaf(converted(*drawn, dtype), options));
 }
 
@@ -90,7 +76,7 @@ Tensor randperm(int64_t count, TensorOptions options) {
   const ValueRef order = new_value({count}, DType::int64, cpu());
   order->buffer->allocate();
   auto* positions = reinterpret_cast<int64_t*>(order->data());
-  const std::uint64_t stream = next_stream++;
+  const auto [seed, stream] = Draw::next();
   for (int64_t next = 0; next < count; ++next) {
     std::array<int64_t, 2> places{};
     philox::integers<int64_t>(philox::block(seed, stream, next), 0, next + 1, places.data());
@@ -108,15 +94,8 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
     shape.insert(shape.size() - 1, count);
     return argmax(race(unsqueeze(weights, -2), shape), -1);
   }
-  Tensor speeds = race(weights, weights.shape());
-  std::vector<Tensor> winners{argmax(speeds, -1)};
-  while (std::ssize(winners) < count) {
-    const Tensor taken =
-        eq(counting(weights.size(-1), weights.device()), unsqueeze(winners.back(), -1));
-    speeds = where(taken, out_of_the_race, speeds);
-    winners.push_back(argmax(speeds, -1));
-  }
-  return stack(winners, -1);
+  const Tensor speeds = race(weights, weights.shape());
+  return count == 1 ? unsqueeze(argmax(speeds, -1), -1) : topk(speeds, count).indices;
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {

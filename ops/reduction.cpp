@@ -143,6 +143,10 @@ Tensor var(const Tensor& x, const Axes& axes, VarOptions options) {
          std::max(count - static_cast<double>(options.correction), 0.0);
 }
 
+Shape detail::reduced_shape(const char* op, const Shape& shape, const Axes& axes, bool keepdims) {
+  return Reduced(op, shape, axes, keepdims).result_shape(shape, keepdims);
+}
+
 Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
   const Shape& stretched = value_of("backward", x).shape();
   const std::size_t added = stretched.size() - shape.size();

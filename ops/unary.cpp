@@ -13,6 +13,9 @@ namespace {
 constexpr double inv_sqrt2 = std::numbers::sqrt2 / 2;
 constexpr double inv_sqrtpi = std::numbers::inv_sqrtpi;
 
+// This gradient is 0 even where the one from above is not finite.
+constexpr auto of_a_staircase = [](const auto& at) { return 0 * sign(at.grad); };
+
 }  // namespace
 
 Tensor operator-(const Tensor& x) {
@@ -29,12 +32,22 @@ Tensor abs(const Tensor& x) {
   return op(x);
 }
 
-// The gradient is 0 even where the one from above is not finite.
 Tensor sign(const Tensor& x) {
   static const Pointwise op(
-      "sign", Typing::any, [](Term a) { return sign(a); },
-      [](const auto& at) { return 0 * sign(at.grad); });
+      "sign", Typing::any, [](Term a) { return sign(a); }, of_a_staircase);
   return op(x);
+}
+
+Tensor floor(const Tensor& x) {
+  static const Pointwise op(
+      "floor", Typing::floating, [](Term a) { return floor(a); }, of_a_staircase);
+  return is_floating(value_of("floor", x).dtype) ? op(x) : x.detach();
+}
+
+Tensor round(const Tensor& x) {
+  static const Pointwise op(
+      "round", Typing::floating, [](Term a) { return round(a); }, of_a_staircase);
+  return is_floating(value_of("round", x).dtype) ? op(x) : x.detach();
 }
 
 Tensor relu(const Tensor& x) {
@@ -62,6 +75,27 @@ Tensor sqrt(const Tensor& x) {
   static const Pointwise op(
       "sqrt", Typing::floating, [](Term a) { return sqrt(a); },
       [](const auto& at) { return at.grad / (2 * at.result); });
+  return op(x);
+}
+
+Tensor rsqrt(const Tensor& x) {
+  static const Pointwise op(
+      "rsqrt", Typing::floating, [](Term a) { return 1 / sqrt(a); },
+      [](const auto& at) { return -0.5 * at.grad * at.result * at.result * at.result; });
+  return op(x);
+}
+
+Tensor expm1(const Tensor& x) {
+  static const Pointwise op(
+      "expm1", Typing::floating, [](Term a) { return expm1(a); },
+      [](const auto& at) { return at.grad * (at.result + 1); });
+  return op(x);
+}
+
+Tensor log1p(const Tensor& x) {
+  static const Pointwise op(
+      "log1p", Typing::floating, [](Term a) { return log1p(a); },
+      [](const auto& at) { return at.grad / (at.x + 1); });
   return op(x);
 }
 

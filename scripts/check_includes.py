@@ -22,16 +22,20 @@ MAY_USE: dict[str, set[str]] = {
 }
 # The layer that implements a public header, by its name or folder. The others are core's.
 IMPLEMENTED_IN = {
+    "autograd": "autograd",
     "autograd.hpp": "autograd",
     "batches.hpp": "nn",
     "borrow.hpp": "interop",
+    "distributions.hpp": "nn",
     "factories.hpp": "ops",
     "fused.hpp": "fusion",
+    "generator.hpp": "ops",
     "inspect.hpp": "inspect",
     "io.hpp": "io",
     "nn": "nn",
     "onnx.hpp": "io",
     "ops": "ops",
+    "optim": "nn",
     "optim.hpp": "nn",
     "tapewind.hpp": "the whole library",
 }

@@ -57,14 +57,25 @@ Tensor full(const Shape& shape, Number value, TensorOptions options = {});
 /// With the shape, type and device of `model`.
 Tensor zeros_like(const Tensor& model);
 Tensor ones_like(const Tensor& model);
+Tensor full_like(const Tensor& model, Number value);
 
-/// Restarts the random numbers. A seed gives the same draws on every device and at any thread
+/// start, start + step, ... before stop. Unless told, it is int64 if all three are integers.
+Tensor arange(Number start, Number stop, Number step = 1, TensorOptions options = {});
+Tensor arange(Number stop, TensorOptions options = {});
+/// `count` numbers, evenly spaced, from exactly `first` to exactly `last`.
+Tensor linspace(double first, double last, int64_t count, TensorOptions options = {});
+/// The identity matrix.
+Tensor eye(int64_t size, TensorOptions options = {});
+
+/// Restarts `default_generator()`. A seed gives the same draws on every device and at any thread
 /// count, normal ones up to rounding. Until this is called the seed is 0.
 void manual_seed(std::uint64_t seed);
 /// Uniform in [0, 1).
 Tensor rand(const Shape& shape, TensorOptions options = {});
 /// Standard normal.
 Tensor randn(const Shape& shape, TensorOptions options = {});
+Tensor rand_like(const Tensor& model);
+Tensor randn_like(const Tensor& model);
 /// Uniform in [low, high); int64 unless told.
 Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions options = {});
 /// 0 to count - 1 in random order; int64 unless told.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "tapewind/nn/module.hpp"
@@ -11,6 +12,12 @@ class UpdateRule;
 }
 
 namespace optim {
+
+/// What is unset is as the optimizer was given it.
+struct GroupOptions {
+  std::optional<double> lr{};
+  std::optional<double> weight_decay{};
+};
 
 /// A handle to an optimizer; copies share its state. A parameter listed twice moves once.
 class Optimizer {
@@ -24,10 +31,19 @@ class Optimizer {
   /// `loss.backward(); step(); zero_grad();`
   void minimize(const Tensor& loss);
 
-  double lr() const;
-  void set_lr(double lr);
+  /// Takes on further parameters, with rates of their own. Those given at the start are group 0.
+  void add_group(const std::vector<Tensor>& parameters, const GroupOptions& options = {});
+  std::size_t group_count() const;
+  /// Of all groups, in the order in which they were given.
+  std::vector<Tensor> parameters() const;
 
-  /// The rate as "lr", and each parameter's state by its position: "state.0.exp_avg".
+  double lr(std::size_t group = 0) const;
+  /// Of every group.
+  void set_lr(double lr);
+  void set_lr(double lr, std::size_t group);
+
+  /// The rates as "lr", "lr.1" and so on, and each parameter's state by its position:
+  /// "state.0.exp_avg".
   StateDict state_dict() const;
   /// All or nothing.
   void load_state_dict(const StateDict& state);
@@ -62,6 +78,31 @@ struct AdamOptions {
 
 struct Adam : Optimizer {
   Adam(const std::vector<Tensor>& parameters, AdamOptions options = {});
+};
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double weight_decay = 1e-2;  ///< Each step takes away lr times this share of the weight.
+};
+
+struct AdamW : Optimizer {
+  AdamW(const std::vector<Tensor>& parameters, AdamWOptions options = {});
+};
+
+struct RmsPropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;  ///< The old share in the running mean of squares.
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;  ///< Divide by the gradient's deviation, not by its root mean square.
+};
+
+struct RMSprop : Optimizer {
+  RMSprop(const std::vector<Tensor>& parameters, RmsPropOptions options = {});
 };
 
 }  // namespace optim

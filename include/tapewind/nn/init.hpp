@@ -18,4 +18,8 @@ void he_uniform(Tensor& weight);
 void xavier_normal(Tensor& weight, double gain = 1);
 void xavier_uniform(Tensor& weight, double gain = 1);
 
+/// As a matrix [out, the rest], its rows or its columns, whichever are fewer, are at right angles
+/// and `gain` long.
+void orthogonal(Tensor& weight, double gain = 1);
+
 }  // namespace tapewind::nn::init

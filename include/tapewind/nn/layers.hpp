@@ -24,26 +24,23 @@ struct Embedding : Module {
   Tensor weight;  ///< [count, width]
 };
 
-struct ReLU : Module {
+struct ReLU : Stateless {
   Tensor operator()(const Tensor& x) const;
-  void visit(Visitor& /*visitor*/) override {}
 };
 
-struct Softmax : Module {
+struct Softmax : Stateless {
   explicit Softmax(int64_t axis = -1, SoftmaxAlgorithm algorithm = SoftmaxAlgorithm::accurate)
       : axis(axis), algorithm(algorithm) {}
   Tensor operator()(const Tensor& x) const;
-  void visit(Visitor& /*visitor*/) override {}
 
   int64_t axis;
   SoftmaxAlgorithm algorithm;
 };
 
 /// Acts in training mode only.
-struct Dropout : Module {
+struct Dropout : Stateless {
   explicit Dropout(double p = 0.5);
   Tensor operator()(const Tensor& x) const;
-  void visit(Visitor& /*visitor*/) override {}
 
   double p;
 };

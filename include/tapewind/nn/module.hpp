@@ -1,17 +1,12 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "tapewind/tensor.hpp"
+#include "tapewind/state_dict.hpp"
 
 namespace tapewind {
-
-/// Tensors by name. One taken from a model is a snapshot: it costs nothing, and later training does
-/// not change it.
-using StateDict = std::map<std::string, Tensor>;
 
 namespace nn {
 
@@ -69,6 +64,11 @@ class Module {
 
  private:
   bool training_ = true;
+};
+
+/// A base for modules that have no parts.
+struct Stateless : Module {
+  void visit(Visitor& /*visitor*/) final {}
 };
 
 }  // namespace nn

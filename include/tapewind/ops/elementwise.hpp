@@ -22,6 +22,13 @@ Tensor maximum(const Tensor& a, TensorOrNumber b);
 Tensor maximum(Number a, const Tensor& b);
 Tensor minimum(const Tensor& a, TensorOrNumber b);
 Tensor minimum(Number a, const Tensor& b);
+/// The angle of the point (x, y), from -π to π.
+Tensor atan2(const Tensor& y, TensorOrNumber x);
+Tensor atan2(Number y, const Tensor& x);
+/// An element that equals a bound keeps its gradient. If the bounds cross, the result is `high`.
+Tensor clamp(const Tensor& x, TensorOrNumber low, TensorOrNumber high);
+Tensor clamp_min(const Tensor& x, TensorOrNumber low);
+Tensor clamp_max(const Tensor& x, TensorOrNumber high);
 
 /// Comparisons give bool tensors, and have no gradient.
 Tensor operator<(const Tensor& a, TensorOrNumber b);
@@ -36,19 +43,35 @@ Tensor eq(const Tensor& a, TensorOrNumber b);
 Tensor eq(Number a, const Tensor& b);
 Tensor ne(const Tensor& a, TensorOrNumber b);
 Tensor ne(Number a, const Tensor& b);
+Tensor isnan(const Tensor& x);
+Tensor isinf(const Tensor& x);
+Tensor isfinite(const Tensor& x);
+/// Whatever is not 0 counts as true.
+Tensor logical_not(const Tensor& x);
+Tensor logical_and(const Tensor& a, const Tensor& b);
+Tensor logical_or(const Tensor& a, const Tensor& b);
+Tensor logical_xor(const Tensor& a, const Tensor& b);
 
 /// `a` where the bool `condition` holds, else `b`.
 Tensor where(const Tensor& condition, TensorOrNumber a, TensorOrNumber b);
+/// x, with `value` where the bool `mask` holds. The mask broadcasts to x.
+Tensor masked_fill(const Tensor& x, const Tensor& mask, Number value);
 
 Tensor operator-(const Tensor& x);
 Tensor abs(const Tensor& x);
 Tensor sign(const Tensor& x);
 Tensor relu(const Tensor& x);
+Tensor floor(const Tensor& x);
+/// Halves go to the even neighbour.
+Tensor round(const Tensor& x);
 
 /// These turn integers into float32.
 Tensor exp(const Tensor& x);
 Tensor log(const Tensor& x);
+Tensor expm1(const Tensor& x);
+Tensor log1p(const Tensor& x);
 Tensor sqrt(const Tensor& x);
+Tensor rsqrt(const Tensor& x);
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
 Tensor tanh(const Tensor& x);

@@ -15,4 +15,14 @@ Tensor gather(const Tensor& x, int64_t axis, const Tensor& indices);
 /// The rows of `weight` that `indices` names: their shape, then the width of a row.
 Tensor embedding(const Tensor& indices, const Tensor& weight);
 
+/// The indices' shape, then `classes` int64 elements: 1 at the index, and 0 elsewhere.
+Tensor one_hot(const Tensor& indices, int64_t classes);
+
+/// A copy of x with `source` added where `gather` would read. Repeated indices add up, in the same
+/// order on every run. Of floating-point tensors only.
+Tensor scatter_add(const Tensor& x, int64_t axis, const Tensor& indices, const Tensor& source);
+
+/// Likewise, where `index_select` would read.
+Tensor index_add(const Tensor& x, int64_t axis, const Tensor& indices, const Tensor& source);
+
 }  // namespace tapewind

@@ -18,11 +18,43 @@ Tensor max(const Tensor& x);
 Tensor amax(const Tensor& x, const Axes& axes, bool keepdims = false);
 /// The first position of the maximum, as int64.
 Tensor argmax(const Tensor& x, int64_t axis);
+/// Likewise.
+Tensor min(const Tensor& x);
+Tensor amin(const Tensor& x, const Axes& axes, bool keepdims = false);
+Tensor argmin(const Tensor& x, int64_t axis);
+
+/// Integers and bools multiply to int64.
+Tensor prod(const Tensor& x);
+Tensor prod(const Tensor& x, const Axes& axes, bool keepdims = false);
+
+/// Whether any element, or every one, is other than 0.
+Tensor any(const Tensor& x);
+Tensor any(const Tensor& x, const Axes& axes, bool keepdims = false);
+Tensor all(const Tensor& x);
+Tensor all(const Tensor& x, const Axes& axes, bool keepdims = false);
 
 struct VarOptions {
   int64_t correction = 1;  ///< The divisor is the count minus this.
   bool keepdims = false;
 };
+Tensor var(const Tensor& x);
 Tensor var(const Tensor& x, const Axes& axes, VarOptions options = {});
+/// Where it is 0, so is its gradient.
+Tensor std(const Tensor& x);
+Tensor std(const Tensor& x, const Axes& axes, VarOptions options = {});
+
+struct NormOptions {
+  double p = 2;  ///< Above 0. It may be infinite.
+  bool keepdims = false;
+};
+/// Of the elements as one vector. Where it is 0, so is its gradient.
+Tensor norm(const Tensor& x);
+Tensor norm(const Tensor& x, const Axes& axes, NormOptions options = {});
+
+/// `log(sum(exp(x)))`, with no overflow.
+Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims = false);
+
+/// The running sums along an axis. Integers and bools sum to int64.
+Tensor cumsum(const Tensor& x, int64_t axis);
 
 }  // namespace tapewind

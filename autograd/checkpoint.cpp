@@ -1,0 +1,137 @@
+#include <algorithm>
+
+#include "autograd/dependencies.hpp"
+#include "autograd/walk.hpp"
+#include "ops/common.hpp"
+#include "ops/draws.hpp"
+#include "ops/precision.hpp"
+#include "tapewind/autograd/custom.hpp"
+#include "tapewind/precision.hpp"
+
+namespace tapewind {
+
+using namespace detail;
+
+namespace {
+
+struct RecordedRun {
+  RecordedRun(const FunctionOfMany& function, const std::vector<Tensor>& inputs,
+              std::vector<Draw>& draws, RepeatableRun::Turn turn) {
+    const RecordingScope scope(true);
+    const RepeatableRun run(draws, turn);
+    Dependencies watcher;
+    result = alias(function(inputs));
+    dependencies = watcher.take();
+  }
+
+  Tensor result;
+  std::vector<Tensor> dependencies;
+};
+
+// A copy that a plan cannot make before `signal` is ready. Without it, a plan would run the repeat
+// early, or see that it is a repeat and keep the first run's results after all.
+ValueRef copied_after(const ValueRef& value, const Value& signal) {
+  if (current_sink == nullptr || value->device != signal.device || signal.numel() == 0)
+    return value;
+  const Formula& first = formula([](Term x, Term /*awaited*/) { return x; });
+  return compute(map(first, value->dtype), {value, view_of(signal, Layout())}, *value);
+}
+
+// Its inputs are the function's dependencies, which get the gradients, and then its arguments.
+class CheckpointEntry final : public Entry {
+ public:
+  CheckpointEntry(FunctionOfMany function, std::vector<Draw> draws, std::size_t dependency_count,
+                  std::size_t input_count)
+      : Entry("checkpoint", input_count, 1),
+        function_(std::move(function)),
+        draws_(std::move(draws)),
+        dependency_count_(dependency_count) {}
+
+  void pull_back(Backward& step) const override {
+    std::vector<Tensor> arguments;
+    for (const Argument& input : std::span(inputs).subspan(dependency_count_)) {
+      arguments.push_back(
+          input.saved
+              ? make_tensor(copied_after(input.saved, value_of(name, step.grad())), input.edge)
+              : Tensor());
+    }
+    std::vector<ValueRef> copies(arguments.size());
+    std::transform(arguments.begin(), arguments.end(), copies.begin(), value_or_null);
+    std::vector<Draw> draws = draws_;
+    const RecordedRun repeat = [&] {
+      const Autocast as_at_first(autocast_type_);
+      return RecordedRun(function_, arguments, draws, RepeatableRun::Turn::repeat);
+    }();
+    require_unchanged(repeat, copies);
+
+    const Root root{repeat.result, step.grad()};
+    std::vector<Tensor> targets;
+    for (std::size_t i = 0; i < dependency_count_; ++i) {
+      if (step.needs(i)) targets.push_back(repeat.dependencies[i]);
+    }
+    const std::vector<Tensor> gradients =
+        walk_inside(repeat.dependencies, targets, root, {.create_graph = recording});
+    for (std::size_t i = 0, next = 0; i < dependency_count_; ++i) {
+      if (step.needs(i) && gradients[next++].defined()) step.give(i, gradients[next - 1]);
+    }
+  }
+
+ private:
+  void require_unchanged(const RecordedRun& repeat, std::span<const ValueRef> arguments) const {
+    bool is_same = repeat.dependencies.size() == dependency_count_ &&
+                   repeat.result.shape() == results[0].spec.shape;
+    for (std::size_t i = 0; is_same && i < dependency_count_; ++i) {
+      const Variable& now = variable_of(name, repeat.dependencies[i]);
+      const auto holds_it = [&](const ValueRef& value) { return value.get() == now.value.get(); };
+      is_same =
+          is_same_edge(now.edge, inputs[i].edge) &&
+          (holds_it(inputs[i].saved) || std::any_of(arguments.begin(), arguments.end(), holds_it));
+    }
+    if (is_same) return;
+    fail(
+        "checkpoint: the tensors that the function uses have changed since the forward pass; "
+        "update "
+        "weights after the backward pass, and pass what varies as an input");
+  }
+
+  FunctionOfMany function_;
+  std::vector<Draw> draws_;
+  std::size_t dependency_count_;
+  DType autocast_type_ = autocast_type;
+};
+
+}  // namespace
+
+Tensor checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inputs) {
+  if (!recording) return function(inputs);
+  // The function may give its arguments new values through their handles.
+  const auto copies = [&] {
+    std::vector<Tensor> own;
+    for (const Tensor& input : inputs)
+      own.push_back(input.defined()
+                        ? make_tensor(value_or_null(input), variable_of("checkpoint", input).edge)
+                        : input);
+    return own;
+  };
+  const std::vector<Tensor> arguments = copies();
+  std::vector<Draw> draws;
+  const RecordedRun first(function, copies(), draws, RepeatableRun::Turn::first);
+  Tensor result = first.result.detach();
+  if (!has_edge(first.result) || first.dependencies.empty()) return result;
+
+  std::vector<Use> uses;
+  for (const Tensor& dependency : first.dependencies) uses.push_back(kept(dependency));
+  for (const Tensor& argument : arguments) uses.push_back(kept(argument));
+  connect(
+      make_ref<CheckpointEntry>(function, std::move(draws), first.dependencies.size(), uses.size()),
+      uses, {&result, 1}, KeepResult::no);
+  announce("checkpoint", {&result, 1}, uses);
+  return result;
+}
+
+Tensor checkpoint(const Function& function, const Tensor& input) {
+  return checkpoint([function](const std::vector<Tensor>& inputs) { return function(inputs[0]); },
+                    std::vector{input});
+}
+
+}  // namespace tapewind

@@ -1,0 +1,26 @@
+/// Derivatives of a function at a point. They leave every `.grad()` alone and work under `NoGrad`.
+/// Their results are on the tape whenever an op's would be, so they nest, and can be trained on.
+#pragma once
+
+#include <utility>
+
+#include "tapewind/autograd.hpp"
+
+namespace tapewind {
+
+/// The value, and the Jacobian times `tangent`, which is shaped like x.
+std::pair<Tensor, Tensor> jvp(const Function& function, const Tensor& x, const Tensor& tangent);
+
+/// The value, and `cotangent`, which is shaped like the value, times the Jacobian.
+std::pair<Tensor, Tensor> vjp(const Function& function, const Tensor& x, const Tensor& cotangent);
+
+/// The one-element value, and the Hessian times `vector`, which is shaped like x.
+std::pair<Tensor, Tensor> hvp(const Function& function, const Tensor& x, const Tensor& vector);
+
+/// The value's shape, then x's. It takes one backward pass for each element of the value.
+Tensor jacobian(const Function& function, const Tensor& x);
+
+/// Of a one-element value: x's shape twice.
+Tensor hessian(const Function& function, const Tensor& x);
+
+}  // namespace tapewind

@@ -1,0 +1,53 @@
+/// Looking into a backward pass.
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+#include "tapewind/autograd.hpp"
+
+namespace tapewind {
+namespace detail {
+class Observer;
+std::weak_ptr<Function> add_hook(const Tensor& x, Function hook);
+}  // namespace detail
+
+/// Dropping a handle leaves its hook in place.
+class HookHandle {
+ public:
+  HookHandle() = default;
+  explicit HookHandle(std::weak_ptr<Function> hook) : hook_(std::move(hook)) {}
+  void remove();
+
+ private:
+  std::weak_ptr<Function> hook_;
+};
+
+/// Calls `hook(gradient)` in each backward pass, once x's gradient is complete. If it returns a
+/// tensor, that takes the gradient's place. A hook that holds x itself keeps it until removed.
+template <std::invocable<const Tensor&> Hook>
+HookHandle register_hook(const Tensor& x, Hook hook) {
+  if constexpr (std::is_void_v<std::invoke_result_t<Hook, const Tensor&>>) {
+    return register_hook(x, [hook](const Tensor& gradient) mutable {
+      hook(gradient);
+      return Tensor();
+    });
+  } else {
+    return HookHandle(detail::add_hook(x, std::move(hook)));
+  }
+}
+
+/// While one lives, the first op of this thread to give a NaN, as its result or as a gradient,
+/// throws an Error that names it. Every op waits for its device, so this is for debugging.
+class DetectAnomalies {
+ public:
+  [[nodiscard]] DetectAnomalies();
+  DetectAnomalies(const DetectAnomalies&) = delete;
+  DetectAnomalies& operator=(const DetectAnomalies&) = delete;
+  ~DetectAnomalies();
+
+ private:
+  std::unique_ptr<detail::Observer> observer_;
+};
+
+}  // namespace tapewind

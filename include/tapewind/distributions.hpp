@@ -1,0 +1,56 @@
+/// Probability distributions, one for each element or row of their parameters. Nothing here waits
+/// for the device, so parameters are not checked: bad ones give NaN from `log_prob` and `entropy`.
+#pragma once
+
+#include "tapewind/tensor.hpp"
+
+namespace tapewind::distributions {
+
+class Normal {
+ public:
+  /// The two broadcast.
+  Normal(const Tensor& mean, TensorOrNumber deviation);
+
+  /// `count` goes before the parameters' shape.
+  Tensor sample(const Shape& count = {}) const;
+  /// The same as mean + deviation * noise, through which gradients flow.
+  Tensor rsample(const Shape& count = {}) const;
+  Tensor log_prob(const Tensor& value) const;
+  Tensor entropy() const;
+
+  const Tensor& mean() const { return mean_; }
+  const Tensor& stddev() const { return deviation_; }
+
+ private:
+  Tensor mean_, deviation_;
+};
+
+/// Over the positions of the last axis.
+class Categorical {
+ public:
+  /// A logit of -inf rules its class out.
+  static Categorical from_logits(const Tensor& logits);
+  /// They need not sum to 1.
+  static Categorical from_probs(const Tensor& probabilities);
+
+  /// int64: `count`, then the parameters' shape without the classes.
+  Tensor sample(const Shape& count = {}) const;
+  /// The Gumbel-softmax relaxation: rows that sum to 1, through which gradients flow, and which
+  /// become one-hot samples as the temperature falls.
+  Tensor rsample(double temperature, const Shape& count = {}) const;
+  Tensor log_prob(const Tensor& classes) const;
+  Tensor entropy() const;
+
+  /// Normalised.
+  const Tensor& logits() const { return log_probabilities_; }
+  Tensor probs() const;
+
+ private:
+  explicit Categorical(Tensor log_probabilities)
+      : log_probabilities_(std::move(log_probabilities)) {}
+  Tensor perturbed(const Shape& count) const;
+
+  Tensor log_probabilities_;
+};
+
+}  // namespace tapewind::distributions

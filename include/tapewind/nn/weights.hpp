@@ -1,0 +1,44 @@
+/// Working with all of a model's weights at once.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tapewind/nn/module.hpp"
+
+namespace tapewind::nn {
+
+/// A table of the model's parts, with their types or shapes and their numbers of parameters.
+std::string summary(const Module& model);
+
+/// All their elements in one list. It is differentiable.
+Tensor parameters_to_vector(const std::vector<Tensor>& parameters);
+/// The way back, unrecorded.
+void vector_to_parameters(const Tensor& vector, const std::vector<Tensor>& parameters);
+
+/// An exponential moving average of a model's parameters, which starts at their present values.
+/// To use it: `twin.load_state_dict(average.state_dict())`.
+class MovingAverage {
+ public:
+  explicit MovingAverage(const Module& model, double decay = 0.999);
+
+  /// average = decay * average + (1 - decay) * parameter. Buffers are taken as they are.
+  void update();
+
+  /// With the model's own names.
+  StateDict state_dict() const;
+  /// All or nothing.
+  void load_state_dict(const StateDict& state);
+
+ private:
+  struct Followed {
+    std::string name;
+    Tensor live, average;
+    bool is_parameter;
+  };
+
+  std::vector<Followed> parts_;
+  double decay_;
+};
+
+}  // namespace tapewind::nn

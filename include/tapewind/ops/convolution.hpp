@@ -1,0 +1,67 @@
+/// Ops that slide a window over images [n, channels, height, width] or signals [n, channels,
+/// length]. The n may be left out. Strides, padding and dilation go up to 65535.
+#pragma once
+
+#include "tapewind/tensor.hpp"
+
+namespace tapewind {
+
+/// 2 means {2, 2}.
+struct Pair {
+  Pair(int64_t both) : height(both), width(both) {}
+  Pair(Integer height, Integer width) : height(height.value), width(width.value) {}
+
+  int64_t height, width;
+};
+
+struct ConvOptions {
+  Pair stride = 1;
+  Pair padding = 0;  ///< Zeros, on both sides.
+  Pair dilation = 1;
+  int64_t groups = 1;
+};
+/// weight: [out, in / groups, height, width]; bias: [out].
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions& options = {});
+
+struct Conv1dOptions {
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  int64_t groups = 1;
+};
+/// weight: [out, in / groups, length]; bias: [out].
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const Conv1dOptions& options = {});
+
+struct ConvTransposeOptions {
+  Pair stride = 1;
+  Pair padding = 0;         ///< Cut from both sides of the result.
+  Pair output_padding = 0;  ///< Added to its end; less than the stride or the dilation.
+  Pair dilation = 1;
+  int64_t groups = 1;
+};
+/// The transpose of `conv2d`, which enlarges images. weight: [in, out / groups, height, width].
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
+
+struct PoolOptions {
+  Pair stride = 0;   ///< 0: the window.
+  Pair padding = 0;  ///< At most half of the window.
+};
+/// Padding never wins. The first of equal maxima gets the gradient.
+Tensor max_pool2d(const Tensor& x, Pair window, const PoolOptions& options = {});
+/// Padding counts as zeros.
+Tensor avg_pool2d(const Tensor& x, Pair window, const PoolOptions& options = {});
+/// Averages over whatever windows give a result of `size`.
+Tensor adaptive_avg_pool2d(const Tensor& x, Pair size);
+
+struct Pool1dOptions {
+  int64_t stride = 0;
+  int64_t padding = 0;
+};
+Tensor max_pool1d(const Tensor& x, int64_t window, const Pool1dOptions& options = {});
+Tensor avg_pool1d(const Tensor& x, int64_t window, const Pool1dOptions& options = {});
+Tensor adaptive_avg_pool1d(const Tensor& x, int64_t size);
+
+}  // namespace tapewind

@@ -1,0 +1,18 @@
+/// Sorting. NaN is the greatest, and equal elements keep their order.
+#pragma once
+
+#include "tapewind/tensor.hpp"
+
+namespace tapewind {
+
+struct Ranked {
+  Tensor values;
+  Tensor indices;  ///< int64: where on the axis each value was.
+};
+
+Ranked sort(const Tensor& x, int64_t axis = -1, bool descending = false);
+Tensor argsort(const Tensor& x, int64_t axis = -1, bool descending = false);
+/// The `k` largest elements of the axis, or the smallest; the most extreme comes first.
+Ranked topk(const Tensor& x, int64_t k, int64_t axis = -1, bool largest = true);
+
+}  // namespace tapewind
