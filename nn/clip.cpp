@@ -1,5 +1,6 @@
 #include "core/pointer_index.hpp"
 #include "ops/common.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/no_grad.hpp"
 #include "tapewind/ops/elementwise.hpp"
@@ -23,7 +24,7 @@ Tensor clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
 
   Tensor squares;
   for (const Tensor& gradient : gradients) {
-    const Tensor own = sum(pow(gradient, 2));
+    const Tensor own = sum(pow(widened(gradient), 2));
     squares = squares.defined() ? squares + own.to(squares.device()) : own;
   }
   Tensor norm = sqrt(squares);

@@ -4,9 +4,11 @@
 
 #include "nn/parameter.hpp"
 #include "ops/joining.hpp"
+#include "ops/precision.hpp"
 #include "ops/sequence.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/shaping.hpp"
+#include "tapewind/precision.hpp"
 
 namespace tapewind {
 namespace detail {
@@ -149,6 +151,11 @@ nn::RnnResult RecurrentModule::operator()(const Tensor& x, const RnnState& state
   const Cell cell = cell_of(kind_, options_.nonlinearity);
   const Value& input = value_of(op, x);
   if (weights_.empty()) fail("{}: this layer was moved from", op);
+  if (is_half(autocast_type)) {
+    const Autocast suspended(DType::float32);
+    const auto typed = [&](const Tensor& part) { return typed_like(weights_[0].weight_hh, part); };
+    return (*this)(typed(x), each_part(state, typed), lengths);
+  }
   const bool batched = input.rank() == 3;
   const bool batch_first = batched && options_.batch_first;
   if ((!batched && input.rank() != 2) || x.size(batch_first ? 1 : 0) == 0) {

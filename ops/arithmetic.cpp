@@ -1,5 +1,6 @@
 // Elementwise arithmetic on two operands.
 #include "ops/pointwise.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/ops/elementwise.hpp"
 
 namespace tapewind {
@@ -116,6 +117,7 @@ Tensor atan2(Number y, const Tensor& x) { return angle(y, x); }
 Tensor pow(Number a, const Tensor& b) { return power(a, b); }
 
 Tensor pow(const Tensor& a, TensorOrNumber b) {
+  if (autocast_widens(a)) return pow(widened(a), b);
   if (b.tensor() == nullptr) {
     const bool floating = is_floating(value_of("pow", a).dtype);
     if (floating && b.number().real() == 2) return square(a);

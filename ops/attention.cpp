@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/common.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/linalg.hpp"
@@ -68,6 +69,9 @@ Tensor score_bias(const Tensor& query, const Shape& scores, const AttentionOptio
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  if (autocast_narrows(query, key, value)) {
+    return scaled_dot_product_attention(narrowed(query), narrowed(key), narrowed(value), options);
+  }
   const Shape shape = check_attention(value_of(attention_op, query), value_of(attention_op, key),
                                       value_of(attention_op, value));
   Tensor bias = score_bias(query, shape, options);

@@ -1,10 +1,12 @@
 // Recurrent cells. They are compositions, and have no gradient rules.
 #include "ops/cells.hpp"
+#include "ops/precision.hpp"
 
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/linalg.hpp"
 #include "tapewind/ops/shaping.hpp"
+#include "tapewind/precision.hpp"
 
 namespace tapewind {
 
@@ -49,6 +51,13 @@ void detail::check_state(const char* op, Cell cell, const RnnState& state, const
   check_part(op, "c", state.c, expected, x);
 }
 
+Tensor detail::typed_like(const Tensor& model, const Tensor& x) {
+  const auto is_float32_or_less = [](const Tensor& one) {
+    return one.defined() && compute_type(one.dtype()) == DType::float32;
+  };
+  return is_float32_or_less(model) && is_float32_or_less(x) ? x.to(model.dtype()) : x;
+}
+
 RnnState detail::or_zeros(Cell cell, const RnnState& state, const Shape& shape,
                           const Tensor& model) {
   const auto or_zero = [&](const Tensor& part) {
@@ -83,6 +92,11 @@ RnnState detail::advance(Cell cell, const Tensor& from_input, const RnnState& st
 
 RnnState detail::cell_step(const char* op, Cell cell, const Tensor& x, const RnnState& state,
                            const CellWeights& weights) {
+  if (is_half(autocast_type)) {
+    const Autocast suspended(DType::float32);
+    const auto typed = [&](const Tensor& part) { return typed_like(weights.w_hh, part); };
+    return cell_step(op, cell, typed(x), {typed(state.h), typed(state.c)}, weights);
+  }
   const Value& input = value_of(op, x);
   if (input.rank() != 1 && input.rank() != 2) {
     fail("{}: x is {}, but must be [batch, input] or [input]", op, input.shape());

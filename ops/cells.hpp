@@ -22,6 +22,10 @@ int64_t check_cell_weights(const char* op, Cell cell, const Value& x, const Cell
 void check_state(const char* op, Cell cell, const RnnState& state, const Shape& expected,
                  const Value& x);
 
+// Recurrences undo Autocast, since rounding would build up in their state. This converts between
+// float32 and the 16-bit types, and leaves any other mismatch for the checks to report.
+Tensor typed_like(const Tensor& model, const Tensor& x);
+
 // `state`, with zeros of `shape` for whatever the cell needs and it lacks.
 RnnState or_zeros(Cell cell, const RnnState& state, const Shape& shape, const Tensor& model);
 

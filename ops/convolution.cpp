@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/precision.hpp"
 #include "ops/windows.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/shaping.hpp"
@@ -19,10 +20,11 @@ Tensor convolve(const char* op, Convolution kind, const Tensor& first, const Ten
                 const Shape& shape) {
   const Value& a = value_of(op, first);
   const Value& b = value_of(op, second);
-  ValueRef result =
-      a.numel() == 0 || b.numel() == 0
-          ? filled(shape, 0, a.dtype, a.device)
-          : compute({kind, a.dtype}, {contiguous(a), contiguous(b)}, shape, a.dtype, a.device);
+  kind.allows_tf32 = allows_tf32(a);
+  ValueRef result = a.numel() == 0 || b.numel() == 0
+                        ? filled(shape, 0, a.dtype, a.device)
+                        : compute({kind, compute_type(a.dtype)}, {contiguous(a), contiguous(b)},
+                                  shape, a.dtype, a.device);
   const auto rule = [op, kind](Backward& step) {
     const auto role_of = [&](std::size_t input) {
       return static_cast<Convolution::Role>(input < kind.result ? input : input + 1);
@@ -88,11 +90,17 @@ Tensor responses_of(const Images& images, const Tensor& weight, const Tensor& bi
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
+  if (autocast_narrows(x, weight, bias)) {
+    return conv2d(narrowed(x), narrowed(weight), narrowed(bias), options);
+  }
   return responses_of({"conv2d", x, Images::Kind::pictures}, weight, bias, options);
 }
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv1dOptions& options) {
+  if (autocast_narrows(x, weight, bias)) {
+    return conv1d(narrowed(x), narrowed(weight), narrowed(bias), options);
+  }
   return responses_of(
       {"conv1d", x, Images::Kind::signals}, weight, bias,
       {{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups});
@@ -100,6 +108,9 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
 
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTransposeOptions& options) {
+  if (autocast_narrows(x, weight, bias)) {
+    return conv_transpose2d(narrowed(x), narrowed(weight), narrowed(bias), options);
+  }
   constexpr const char* name = "conv_transpose2d";
   const Images responses(name, x, Images::Kind::pictures);
   const Tensor filters = checked_filters(responses, weight, options.groups);

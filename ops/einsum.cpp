@@ -5,6 +5,7 @@
 #include <string>
 
 #include "ops/common.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/indexing.hpp"
@@ -203,7 +204,10 @@ class Equation {
 }  // namespace
 
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
-  const Equation parsed(equation, operands);
+  std::vector<Tensor> factors = operands;
+  if (is_half(autocast_type))
+    std::transform(operands.begin(), operands.end(), factors.begin(), narrowed);
+  const Equation parsed(equation, factors);
   Labelled total = parsed.operands.front();
   for (auto next = parsed.operands.begin() + 1; next != parsed.operands.end(); ++next) {
     Labels needed = parsed.result;

@@ -1,6 +1,7 @@
 #include "tapewind/ops/loss.hpp"
 
 #include "ops/common.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/indexing.hpp"
 #include "tapewind/ops/reduction.hpp"
@@ -140,10 +141,20 @@ Shape check_scores(const char* loss, const char* name, const Value& scores, cons
   return rows;
 }
 
+template <class Options>
+Options with_wide_weight(Options options) {
+  options.weight = widened(options.weight);
+  return options;
+}
+
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                      const CrossEntropyOptions& options) {
+  if (is_half(logits)) {
+    return restored(cross_entropy(widened(logits), widened(target), with_wide_weight(options)),
+                    logits.dtype());
+  }
   const Value& scores = value_of(op, logits);
   const Value& wanted = value_of(op, target);
   const Shape rows = check_scores(op, "logits", scores, wanted, options.weight);
@@ -174,6 +185,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const NllOptions& options) {
+  if (is_half(log_probabilities)) {
+    return restored(nll_loss(widened(log_probabilities), target, with_wide_weight(options)),
+                    log_probabilities.dtype());
+  }
   constexpr const char* name = "nll_loss";
   const Value& wanted = value_of(name, target);
   const Shape rows = check_scores(name, "log_probabilities", value_of(name, log_probabilities),

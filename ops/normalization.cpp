@@ -5,6 +5,7 @@
 
 #include "ops/common.hpp"
 #include "ops/draws.hpp"
+#include "ops/precision.hpp"
 #include "ops/update.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/reduction.hpp"
@@ -110,7 +111,9 @@ void check_companion(const char* op, const char* name, const Tensor& companion, 
   if (companion.shape() != shape) {
     fail("{}: x is {}, so {} must be {}, not {}", op, x.shape(), name, shape, companion.shape());
   }
-  require_alike(op, name, value_of(op, companion), "x", value_of(op, x));
+  const bool widens_to_x = is_half(companion) && x.dtype() == DType::float32;
+  (widens_to_x ? require_same_device : require_alike)(op, name, value_of(op, companion), "x",
+                                                      value_of(op, x));
 }
 
 void check_input_and_eps(const char* op, const Tensor& x, double eps) {
@@ -142,6 +145,7 @@ void follow_statistic(const Tensor& running, const Tensor& fresh, double momentu
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized, const Tensor& weight,
                   const Tensor& bias, double eps) {
+  if (is_half(x)) return restored(layer_norm(widened(x), normalized, weight, bias, eps), x.dtype());
   constexpr const char* name = "layer_norm";
   check_input_and_eps(name, x, eps);
   const Axes axes = trailing_axes(name, x, normalized);
@@ -153,6 +157,7 @@ Tensor layer_norm(const Tensor& x, const Shape& normalized, const Tensor& weight
 
 Tensor rms_norm(const Tensor& x, const Shape& normalized, const Tensor& weight,
                 std::optional<double> eps) {
+  if (is_half(x)) return restored(rms_norm(widened(x), normalized, weight, eps), x.dtype());
   constexpr const char* name = "rms_norm";
   check_input_and_eps(name, x, eps.value_or(0));
   const Axes axes = trailing_axes(name, x, normalized);
@@ -165,6 +170,9 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized, const Tensor& weight,
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+  if (is_half(x))
+    return restored(batch_norm(widened(x), running_mean, running_var, weight, bias, options),
+                    x.dtype());
   constexpr const char* name = "batch_norm";
   check_input_and_eps(name, x, options.eps);
   if (x.ndim() < 2) fail("{}: x is {}, but must be [n, channels, ...]", name, x.shape());
@@ -190,7 +198,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
     if (!running_mean.defined() || !running_var.defined()) {
       fail("{}: outside training it needs running_mean and running_var", name);
     }
-    const Tensor scale = scaled_and_shifted(rsqrt(running_var + options.eps), weight, {});
+    const Tensor scale = scaled_and_shifted(rsqrt(widened(running_var) + options.eps), weight, {});
     return scaled_and_shifted(x - per_channel(running_mean), per_channel(scale), per_channel(bias));
   }
   if (!(options.momentum >= 0 && options.momentum <= 1)) {

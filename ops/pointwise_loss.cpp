@@ -1,5 +1,6 @@
 // Losses that compare a prediction with its target element by element.
 #include "ops/pointwise.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/ops/activation.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/loss.hpp"
@@ -24,19 +25,27 @@ Tensor totalled(const Tensor& losses, Reduction reduction) {
   return reduction == Reduction::sum ? sum(losses) : mean(losses);
 }
 
+Tensor in_float32(auto loss, const Tensor& x, const Tensor& target, const auto& options) {
+  const Tensor result = loss(widened(x), widened(target), options);
+  return restored(result, promote(x.dtype(), target.dtype()));
+}
+
 }  // namespace
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, LossOptions options) {
+  if (is_half(x)) return in_float32(mse_loss, x, target, options);
   check_target("mse_loss", x, target);
   return totalled(pow(x - target, 2), options.reduction);
 }
 
 Tensor l1_loss(const Tensor& x, const Tensor& target, LossOptions options) {
+  if (is_half(x)) return in_float32(l1_loss, x, target, options);
   check_target("l1_loss", x, target);
   return totalled(abs(x - target), options.reduction);
 }
 
 Tensor huber_loss(const Tensor& x, const Tensor& target, HuberOptions options) {
+  if (is_half(x)) return in_float32(huber_loss, x, target, options);
   check_target("huber_loss", x, target);
   if (!(options.delta > 0)) fail("huber_loss: delta is {}, but must be above 0", options.delta);
   static const Pointwise huber(
@@ -51,6 +60,7 @@ Tensor huber_loss(const Tensor& x, const Tensor& target, HuberOptions options) {
 }
 
 Tensor kl_div(const Tensor& x, const Tensor& target, KlDivOptions options) {
+  if (is_half(x)) return in_float32(kl_div, x, target, options);
   check_target("kl_div", x, target);
   if (options.batchmean && options.reduction != Reduction::mean) {
     fail("kl_div: batchmean is a kind of mean, so the reduction must be Reduction::mean");
@@ -65,6 +75,7 @@ Tensor kl_div(const Tensor& x, const Tensor& target, KlDivOptions options) {
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options) {
+  if (is_half(logits)) return in_float32(binary_cross_entropy_with_logits, logits, target, options);
   constexpr const char* name = "binary_cross_entropy_with_logits";
   check_target(name, logits, target);
   const auto weighted_by = [&](const Tensor& terms, const Tensor& weight) {

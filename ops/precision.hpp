@@ -1,7 +1,8 @@
-// What Autocast and Tf32 ask of this thread's ops. An op that Autocast concerns starts with
+// What Autocast and Tf32 ask of this thread's ops. An op that gains from tensor cores, and one that
+// would suffer from rounding between its steps, start with
 //
 //   if (autocast_narrows(a, b)) return matmul(narrowed(a), narrowed(b));
-//   if (autocast_widens(x)) return softmax(widened(x), axis);
+//   if (is_half(x)) return restored(var(widened(x), axes), x.dtype());
 #pragma once
 
 #include "ops/common.hpp"
@@ -27,9 +28,12 @@ inline bool autocast_narrows(const auto&... operands) {
 }
 inline Tensor narrowed(const Tensor& x) { return can_narrow(x) ? x.to(autocast_type) : x; }
 
-inline bool autocast_widens(const auto&... operands) {
-  return is_half(autocast_type) && (is_half(operands) || ...);
-}
+inline bool autocast_widens(const Tensor& x) { return is_half(autocast_type) && is_half(x); }
 inline Tensor widened(const Tensor& x) { return is_half(x) ? x.to(DType::float32) : x; }
+// The type of such an op's result.
+inline DType restored(DType dtype) {
+  return is_half(autocast_type) && is_half(dtype) ? DType::float32 : dtype;
+}
+inline Tensor restored(const Tensor& result, DType dtype) { return result.to(restored(dtype)); }
 
 }  // namespace tapewind::detail

@@ -3,6 +3,7 @@
 #include "core/philox.hpp"
 #include "ops/draws.hpp"
 #include "ops/factories.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/no_grad.hpp"
 #include "tapewind/ops/elementwise.hpp"
@@ -49,6 +50,12 @@ void check_weights(const Tensor& weights, int64_t count, bool replacement) {
 }  // namespace
 
 Tensor rand(const Shape& shape, TensorOptions options) {
+  if (options.dtype && is_half(*options.dtype)) {
+    // Rounding to the nearest would reach 1.
+    const double grid = options.dtype == DType::bfloat16 ? 0x1p8 : 0x1p11;
+    const Tensor drawn = floor(rand(shape, {.device = options.device}) * grid) / grid;
+    return drawn.to(*options.dtype).set_requires_grad(options.requires_grad);
+  }
   return draw_reals("rand", Random::Kind::uniform, shape, options);
 }
 
@@ -87,6 +94,7 @@ Tensor randperm(int64_t count, TensorOptions options) {
 }
 
 Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
+  if (is_half(weights)) return multinomial(widened(weights), count, replacement);
   const NoGrad no_grad;
   check_weights(weights, count, replacement);
   if (replacement) {

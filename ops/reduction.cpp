@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/precision.hpp"
 #include "ops/reduction.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/shaping.hpp"
@@ -90,7 +91,7 @@ Tensor greatest(const char* op, const Tensor& x, const Axes& axes, bool keepdims
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
   const Value& value = value_of("sum", x);
   const Reduced reduced("sum", value.shape(), axes, keepdims);
-  const DType dtype = is_floating(value.dtype) ? value.dtype : DType::int64;
+  const DType dtype = is_floating(value.dtype) ? restored(value.dtype) : DType::int64;
   ValueRef result = reduced.count() == 0 ? reduced.of_nothing(value, 0, dtype)
                                          : reduced.run(Reduce::Kind::sum, dtype, {value});
   return record("sum", std::move(result), {x}, [reduced](Backward& step) {
@@ -103,10 +104,11 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
   const Value& value = value_of("mean", x);
   require_floating("mean", "x", value);
   const Reduced reduced("mean", value.shape(), axes, keepdims);
+  const DType dtype = restored(value.dtype);
   ValueRef result =
       reduced.count() == 0
-          ? reduced.of_nothing(value, std::numeric_limits<double>::quiet_NaN(), value.dtype)
-          : reduced.run(Reduce::Kind::sum, value.dtype, {value, reduced.count()},
+          ? reduced.of_nothing(value, std::numeric_limits<double>::quiet_NaN(), dtype)
+          : reduced.run(Reduce::Kind::sum, dtype, {value, reduced.count()},
                         &formula([](Term total, Term count) { return total / count; }));
   return record("mean", std::move(result), {x}, [reduced](Backward& step) {
     const Shape& shape = step.input_shape(0);
@@ -132,6 +134,7 @@ Tensor argmax(const Tensor& x, int64_t axis) {
 }
 
 Tensor var(const Tensor& x, const Axes& axes, VarOptions options) {
+  if (is_half(x)) return restored(var(widened(x), axes, options), x.dtype());
   const Value& value = value_of("var", x);
   require_floating("var", "x", value);
   const auto count = static_cast<double>(Reduced("var", value.shape(), axes, true).count());

@@ -1,4 +1,5 @@
 #include "ops/sequence.hpp"
+#include "ops/precision.hpp"
 
 #include <algorithm>
 
@@ -106,6 +107,13 @@ SequenceResult unrolled_sequence(Recurrent layer, const Tensor& x, const RnnStat
 
 SequenceResult run_sequence(Recurrent layer, const Tensor& x, const RnnState& state,
                             const CellWeights& weights, std::span<const int64_t> lengths) {
+  if (is_half(x)) {
+    const auto [y, last] = run_sequence(layer, widened(x), {widened(state.h), widened(state.c)},
+                                        {widened(weights.w_ih), widened(weights.w_hh),
+                                         widened(weights.b_ih), widened(weights.b_hh)},
+                                        lengths);
+    return {typed_like(x, y), {typed_like(x, last.h), typed_like(x, last.c)}};
+  }
   const Value& input = value_of(op, x);
   const RecurrentSizes sizes{
       x.size(0),       x.size(1), x.size(2), weights.w_hh.size(1), weights.w_ih.defined(),

@@ -1,6 +1,7 @@
 #include "tapewind/ops/softmax.hpp"
 
 #include "ops/common.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/reduction.hpp"
 #include "tapewind/ops/shaping.hpp"
@@ -24,6 +25,7 @@ Tensor softmax_gradient(const Backward& step, Softmax forward) {
 }
 
 Tensor normalise(const char* op, const Tensor& x, int64_t axis, Softmax::Kind kind) {
+  if (is_half(x)) return restored(normalise(op, widened(x), axis, kind), x.dtype());
   const Value& value = value_of(op, x);
   require_floating(op, "x", value);
   const Softmax operation{kind, static_cast<std::uint8_t>(axis_index(op, axis, value.shape()))};

@@ -1,6 +1,7 @@
 // Reductions that are made of the basic ones.
 #include <cmath>
 
+#include "ops/precision.hpp"
 #include "ops/reduction.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
@@ -83,6 +84,7 @@ Tensor argmin(const Tensor& x, int64_t axis) {
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (is_half(x)) return restored(prod(widened(x), axes, keepdims), x.dtype());
   const Shape shape = value_of("prod", x).shape();
   const Shape kept = reduced_shape("prod", shape, axes, true);
   Tensor result = accumulable(x);
@@ -93,11 +95,13 @@ Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {
 }
 
 Tensor std(const Tensor& x, const Axes& axes, VarOptions options) {
+  if (is_half(x)) return restored(std(widened(x), axes, options), x.dtype());
   check_floating_reduction("std", x, axes);
   return root_of(var(x, axes, options), 2);
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, NormOptions options) {
+  if (is_half(x)) return restored(norm(widened(x), axes, options), x.dtype());
   check_floating_reduction("norm", x, axes);
   const auto [p, keepdims] = options;
   if (!(p > 0)) fail("norm: p is {}, but must be above 0", p);
@@ -108,6 +112,7 @@ Tensor norm(const Tensor& x, const Axes& axes, NormOptions options) {
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (is_half(x)) return restored(logsumexp(widened(x), axes, keepdims), x.dtype());
   check_floating_reduction("logsumexp", x, axes);
   if (x.numel() == 0) return log(sum(x, axes, keepdims));
   // The result does not depend on the shift, so that needs no gradient.
@@ -135,6 +140,7 @@ Tensor any(const Tensor& x) { return any(x, Axes()); }
 Tensor all(const Tensor& x) { return all(x, Axes()); }
 
 Tensor cumsum(const Tensor& x, int64_t axis) {
+  if (is_half(x)) return restored(cumsum(widened(x), axis), x.dtype());
   const std::size_t along = axis_index("cumsum", axis, value_of("cumsum", x).shape());
   return x.ndim() == 0 ? accumulable(x)
                        : running_sum(accumulable(x), {static_cast<std::uint8_t>(along)});

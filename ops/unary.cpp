@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "ops/pointwise.hpp"
+#include "ops/precision.hpp"
 #include "tapewind/ops/elementwise.hpp"
 
 namespace tapewind {
@@ -58,6 +59,7 @@ Tensor relu(const Tensor& x) {
 }
 
 Tensor exp(const Tensor& x) {
+  if (autocast_widens(x)) return exp(widened(x));
   static const Pointwise op(
       "exp", Typing::floating, [](Term a) { return exp(a); },
       [](const auto& at) { return at.grad * at.result; });
@@ -65,6 +67,7 @@ Tensor exp(const Tensor& x) {
 }
 
 Tensor log(const Tensor& x) {
+  if (autocast_widens(x)) return log(widened(x));
   static const Pointwise op(
       "log", Typing::floating, [](Term a) { return log(a); },
       [](const auto& at) { return at.grad / at.x; });

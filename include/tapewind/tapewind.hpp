@@ -41,6 +41,7 @@
 #include "tapewind/ops/softmax.hpp"
 #include "tapewind/optim.hpp"
 #include "tapewind/optim/lbfgs.hpp"
+#include "tapewind/optim/loss_scaler.hpp"
 #include "tapewind/optim/schedule.hpp"
 #include "tapewind/precision.hpp"
 #include "tapewind/tensor.hpp"
