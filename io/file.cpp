@@ -1,42 +1,99 @@
 #include "io/file.hpp"
 
+#include <sys/stat.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <memory>
 #include <system_error>
-
-#include "core/fail.hpp"
 
 namespace tapewind::detail {
 
-std::string read_file(const std::filesystem::path& path) {
-  constexpr std::size_t most_bytes = std::size_t{2} << 30;
-  constexpr unsigned chunk = 1 << 18;
-  const auto refuse_for_errno = [&] {
-    const std::string cause = std::generic_category().message(errno);
-    fail("{}: cannot be read: {}", path.string(), cause);
-  };
+void refuse_for_errno(const char* verb) {
+  const std::string cause = std::generic_category().message(errno);
+  fail("cannot be {}: {}", verb, cause);
+}
 
-  // zlib passes a file that is not gzipped through as it is.
-  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rb"), gzclose);
-  if (!file) refuse_for_errno();
+void refuse_if_mistaken(std::string_view start, const char* wanted) {
+  if (start.empty()) fail("is empty");
+  if (start.starts_with("PK\x03\x04")) {
+    fail("is a zip archive, as .pt, .npz and .xlsx files are, not {}", wanted);
+  }
+  if (start.starts_with("version https://git-lfs")) {
+    fail("is a Git LFS pointer, not {}; run git lfs pull", wanted);
+  }
+  start.remove_prefix(std::min(start.size(), start.find_first_not_of(" \t\r\n\xEF\xBB\xBF")));
+  for (const std::string_view tag : {"<!DOCTYPE", "<!doctype", "<html", "<HTML", "<?xml"}) {
+    if (start.starts_with(tag)) fail("is a web page, not {}; download it again", wanted);
+  }
+}
 
-  std::string bytes;
-  for (int arrived = chunk; arrived == chunk;) {
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t longest = 60;
+  std::string shown(text.substr(0, longest));
+  std::replace_if(
+      shown.begin(), shown.end(), [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  return fmt::format("\"{}{}\"", shown, text.size() > longest ? "..." : "");
+}
+
+SizedFile::SizedFile(const std::filesystem::path& path)
+    : file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
+  struct stat status {};
+  if (!file_ || fstat(fileno(file_.get()), &status) != 0) refuse_for_errno("read");
+  if (!S_ISREG(status.st_mode)) fail("is a folder, pipe or device, not a file");
+  remaining_ = static_cast<std::uint64_t>(status.st_size);
+  start_ = read(std::min<std::uint64_t>(remaining_, 64));
+  remaining_ += start_.size();
+  std::rewind(file_.get());
+}
+
+void SizedFile::read(std::span<std::byte> bytes) {
+  if (bytes.empty()) return;
+  if (bytes.size() > remaining_ || std::fread(bytes.data(), bytes.size(), 1, file_.get()) != 1) {
+    if (std::ferror(file_.get()) != 0) refuse_for_errno("read");
+    fail("is cut short");
+  }
+  remaining_ -= bytes.size();
+}
+
+std::string SizedFile::read(std::uint64_t count) {
+  if (count > remaining_) fail("is cut short: {} bytes must follow, but {} do", count, remaining_);
+  std::string bytes(count, '\0');
+  read(std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+// zlib passes a file that is not gzipped through as it is.
+UnpackedFile::UnpackedFile(const std::filesystem::path& path)
+    : file_(gzopen(path.c_str(), "rbe"), gzclose) {
+  if (!file_) refuse_for_errno("read");
+  std::error_code unknown;
+  const std::uintmax_t size = std::filesystem::file_size(path, unknown);
+  if (!unknown && gzdirect(file_.get()) != 0) plain_size_ = size;
+}
+
+void UnpackedFile::append_to(std::string& bytes, std::size_t count) {
+  constexpr std::size_t chunk = std::size_t{1} << 18;
+  bytes.reserve(bytes.size() + std::min(count, plain_size_ + chunk));
+  while (count > 0) {
     const std::size_t size = bytes.size();
-    bytes.resize(size + chunk);
-    arrived = gzread(file.get(), &bytes[size], chunk);
+    const std::size_t asked = std::min(count, chunk);
+    bytes.resize(size + asked);
+    const auto arrived =
+        static_cast<std::size_t>(gzread(file_.get(), &bytes[size], static_cast<unsigned>(asked)));
 
     int status = Z_OK;
-    gzerror(file.get(), &status);
-    if (status == Z_ERRNO) refuse_for_errno();
-    if (status == Z_BUF_ERROR) fail("{}: the gzip stream is cut short", path.string());
-    if (status != Z_OK) fail("{}: the gzip stream is damaged", path.string());
+    gzerror(file_.get(), &status);
+    if (status == Z_ERRNO) refuse_for_errno("read");
+    if (status == Z_BUF_ERROR) fail("the gzip stream is cut short");
+    if (status != Z_OK) fail("the gzip stream is damaged");
     bytes.resize(size + arrived);
-    if (bytes.size() > most_bytes) fail("{}: holds more than the limit of 2 GiB", path.string());
+    unpacked_ += arrived;
+    if (unpacked_ > std::max(most_unpacked_bytes, plain_size_)) {
+      fail("unpacks to more than the limit of 2 GiB; unpack it first");
+    }
+    count = arrived < asked ? 0 : count - arrived;
   }
-  return bytes;
 }
 
 }  // namespace tapewind::detail

@@ -1,11 +1,75 @@
+// Reading files. Errors here and in the parsers leave the file's name to `naming_file`.
 #pragma once
 
+#include <cstdint>
+#include <cstdio>
 #include <filesystem>
+#include <memory>
+#include <new>
+#include <span>
 #include <string>
+#include <string_view>
+
+#include "core/fail.hpp"
+
+struct gzFile_s;
 
 namespace tapewind::detail {
 
-// A file's bytes, unpacked if they are gzipped. Memory grows with the bytes that really arrive.
-std::string read_file(const std::filesystem::path& path);
+// Calls `work`, and puts the file's name before any error that it throws.
+template <class Work>
+auto naming_file(const std::filesystem::path& path, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    const std::string_view cause = error.what();
+    fail("{}{} {}", path.string(), cause.starts_with("line ") ? "," : ":", cause);
+  } catch (const std::bad_alloc&) {
+    fail("{}: does not fit in memory", path.string());
+  }
+}
+
+// Throws "cannot be <verb>", with the cause that errno holds.
+[[noreturn]] void refuse_for_errno(const char* verb);
+
+// Throws if a file starts like something that is often given by mistake, such as an error page.
+void refuse_if_mistaken(std::string_view start, const char* wanted);
+
+// Text from a file as it is shown in an error: quoted, short, and without control characters.
+std::string excerpt(std::string_view text);
+
+// A file of known length, so that its header can be checked against it.
+class SizedFile {
+ public:
+  explicit SizedFile(const std::filesystem::path& path);
+
+  std::uint64_t remaining() const { return remaining_; }
+  // Both throw if the file is too short.
+  void read(std::span<std::byte> bytes);
+  std::string read(std::uint64_t count);
+  // The first few bytes, for telling what kind of file it is.
+  const std::string& start() const { return start_; }
+
+ private:
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  std::uint64_t remaining_ = 0;
+  std::string start_;
+};
+
+// A file that is unpacked as it is read, if it is gzipped.
+class UnpackedFile {
+ public:
+  static constexpr std::size_t most_unpacked_bytes = std::size_t{2} << 30;
+
+  explicit UnpackedFile(const std::filesystem::path& path);
+
+  // Appends `count` bytes, or as many as are left. Memory grows only as they really arrive.
+  void append_to(std::string& bytes, std::size_t count);
+
+ private:
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::size_t plain_size_ = 0;  // If it is known, and the file is not gzipped.
+  std::size_t unpacked_ = 0;
+};
 
 }  // namespace tapewind::detail

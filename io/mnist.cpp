@@ -1,9 +1,10 @@
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <optional>
 
 #include "core/fail.hpp"
-#include "io/csv.hpp"
+#include "io/csv/reader.hpp"
+#include "io/file.hpp"
 #include "io/idx.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/io.hpp"
@@ -21,6 +22,7 @@ constexpr int64_t side = 28;
 constexpr int64_t pixels = side * side;
 constexpr int last_label = 9;
 constexpr int white = 255;
+constexpr int64_t usual_rows = 60000;
 
 // The file called `name` in any of its usual spellings.
 std::optional<fs::path> find_file(const fs::path& folder, const std::string& name) {
@@ -40,7 +42,7 @@ fs::path require_file(const fs::path& folder, const std::string& name) {
 }
 
 Examples examples_from_bytes(const Tensor& images, const Tensor& labels) {
-  return {reshape(images, {-1, pixels}).to(DType::float32) / white, labels.to(DType::int64)};
+  return {reshape(images, {-1, pixels}) / white, labels.to(DType::int64)};
 }
 
 Examples read_idx_pair(const fs::path& folder, const std::string& part) {
@@ -67,42 +69,52 @@ Examples read_idx_pair(const fs::path& folder, const std::string& part) {
   return examples_from_bytes(images, labels);
 }
 
-Examples read_csv_rows(const fs::path& path) {
-  const std::string name = path.string();
-  const detail::CsvTable table = detail::read_csv(path);
-  if (table.columns != 1 + pixels) {
-    fail("{}: has {} columns, but a label and 784 pixels make 785{}", name, table.columns,
-         table.columns == pixels ? "; the label column seems to be missing" : "");
+// Fills `bytes` with a row's label and pixels.
+void read_csv_row(const detail::CsvReader& reader, std::span<const double> row,
+                  std::span<std::uint8_t, 1 + pixels> bytes) {
+  for (std::size_t column = 0; column <= pixels; ++column) {
+    const int most = column == 0 ? last_label : white;
+    const double value = row[column];
+    if (!(value >= 0 && value <= most) || value != static_cast<int>(value)) {
+      fail("{} is {}, but a {} is a whole number from 0 to {}", reader.place_of(column), value,
+           column == 0 ? "label" : "pixel", most);
+    }
+    bytes[column] = static_cast<std::uint8_t>(value);
   }
+}
 
+Examples read_csv_rows(detail::CsvReader reader) {
+  if (reader.width() != 1 + pixels) {
+    fail("has {} columns, but a label and 784 pixels make 785{}", reader.width(),
+         reader.width() == pixels ? "; the label column seems to be missing" : "");
+  }
+  std::span<const double> row = reader.next_row();
   // pandas names columns 0, 1, ... 784 unless told otherwise, and no pixel is that high.
-  const bool has_numbered_header = table.rows() > 1 && table.row(0).back() == pixels;
+  if (row.back() == pixels) row = reader.next_row();
+  if (row.empty()) fail("has no rows of numbers");
+
   std::vector<std::uint8_t> images;
   std::vector<std::uint8_t> labels;
-  images.reserve(table.rows() * pixels);
+  images.reserve(usual_rows * pixels);
   int highest_last_cell = 0;
-  for (std::size_t row = has_numbered_header ? 1 : 0; row < table.rows(); ++row) {
-    const auto whole_number = [&](std::size_t column, const char* what, int most) {
-      const float value = table.row(row)[column];
-      if (!(value >= 0 && value <= static_cast<float>(most) && value == std::floor(value))) {
-        fail("{}, line {}: cell {} is {}, but a {} is a whole number from 0 to {}", name,
-             table.lines[row], column + 1, value, what, most);
-      }
-      return static_cast<std::uint8_t>(value);
-    };
-    labels.push_back(whole_number(0, "label", last_label));
-    for (std::size_t column = 1; column <= pixels; ++column) {
-      images.push_back(whole_number(column, "pixel", white));
-    }
-    highest_last_cell = std::max<int>(highest_last_cell, images.back());
+  for (std::array<std::uint8_t, 1 + pixels> bytes{}; !row.empty(); row = reader.next_row()) {
+    read_csv_row(reader, row, bytes);
+    labels.push_back(bytes.front());
+    images.insert(images.end(), bytes.begin() + 1, bytes.end());
+    highest_last_cell = std::max<int>(highest_last_cell, bytes.back());
   }
 
   // A corner pixel is nearly always 0, so such a file would pass for one that is all zeros.
   if (*std::max_element(labels.begin(), labels.end()) == 0 && highest_last_cell > 0 &&
       highest_last_cell <= last_label) {
-    fail("{}: the labels seem to be in the last column; they must be in the first", name);
+    fail("the labels seem to be in the last column; they must be in the first");
   }
   return examples_from_bytes(tensor(images, {-1}), tensor(labels, {-1}));
+}
+
+Examples read_csv_file(const fs::path& folder, const std::string& name) {
+  const fs::path path = require_file(folder, name);
+  return detail::naming_file(path, [&] { return read_csv_rows({path, {}}); });
 }
 
 }  // namespace
@@ -129,8 +141,7 @@ Mnist load_mnist(const fs::path& folder) {
   if (idx_files >= 2 * csv_files) {
     return {read_idx_pair(folder, "train"), read_idx_pair(folder, "t10k")};
   }
-  return {read_csv_rows(require_file(folder, "mnist_train.csv")),
-          read_csv_rows(require_file(folder, "mnist_test.csv"))};
+  return {read_csv_file(folder, "mnist_train.csv"), read_csv_file(folder, "mnist_test.csv")};
 }
 
 }  // namespace tapewind::io

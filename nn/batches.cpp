@@ -1,8 +1,11 @@
 #include "tapewind/batches.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <mutex>
 
+#include "nn/state.hpp"
 #include "ops/common.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/indexing.hpp"
@@ -25,7 +28,7 @@ int64_t row_bytes(const Tensor& data) {
 class RowSource {
  public:
   // `order` is on the data's device, or undefined for the rows as they lie.
-  RowSource(const Tensor& data, Tensor order, Device device, int64_t chunk_rows)
+  RowSource(const Tensor& data, Tensor order, Device device, int64_t chunk_rows, int64_t first)
       : data_(data), order_(std::move(order)), device_(device), chunk_rows_(chunk_rows) {
     if (data.device() == cpu() && !data.requires_grad() && data.numel() > 0) {
       queue_ = backend_for(device).make_upload_queue();
@@ -34,10 +37,10 @@ class RowSource {
     host_rows_ = contiguous(value_of("Batches", data));
     require_submitted(*host_rows_);
     if (order_.defined()) host_order_ = order_.to_vector<int64_t>();
-    start_upload(0);
+    if (first < data.size(0)) start_upload(first);
   }
 
-  // Chunks must be asked for in turn.
+  // Chunks must be asked for in turn, from the constructor's `first` on.
   Tensor chunk(int64_t first) {
     const int64_t stop = chunk_end(first);
     if (!queue_) {
@@ -79,25 +82,77 @@ class RowSource {
   std::vector<int64_t> host_order_;
 };
 
+// How far a pass has got.
+struct Position {
+  Position(Tensor order, int64_t served) : order(std::move(order)), served(served) {}
+
+  Tensor order;                 // Undefined for the rows as they lie.
+  std::atomic<int64_t> served;  // Batches; 0 once the pass is over.
+};
+
+void require_permutation(const Tensor& order) {
+  std::vector<bool> seen(static_cast<std::size_t>(order.numel()));
+  for (const int64_t row : order.to_vector<int64_t>()) {
+    if (row < 0 || row >= order.numel() || seen[static_cast<std::size_t>(row)]) {
+      fail("Batches: the saved order does not name each row once");
+    }
+    seen[static_cast<std::size_t>(row)] = true;
+  }
+}
+
 }  // namespace
 
-// One pass over a data set.
+// The position of the latest pass. Several threads may be starting passes.
+class Bookmark {
+ public:
+  // The first pass starts at `position`, if there is one.
+  explicit Bookmark(std::shared_ptr<Position> position = nullptr)
+      : latest_(std::move(position)), resumes_(latest_) {}
+
+  std::shared_ptr<Position> latest() const {
+    const std::lock_guard lock(mutex_);
+    return latest_;
+  }
+
+  std::shared_ptr<Position> next_pass(int64_t rows, bool shuffle) {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(resumes_, false)) {
+      latest_ = std::make_shared<Position>(shuffle ? randperm(rows) : Tensor(), 0);
+    }
+    return latest_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<Position> latest_;
+  bool resumes_;
+};
+
+// One pass over a data set. One that is resumed has the chunks that it would have had anyway, so
+// that its batches lie in memory as they would have.
 class Epoch {
  public:
-  Epoch(const Batch& data, const BatchOptions& options)
+  Epoch(const Batch& data, const BatchOptions& options, std::shared_ptr<Position> position)
       : rows_(data.inputs.size(0)),
         batch_rows_(std::min(options.size, std::max<int64_t>(rows_, 1))),
         chunk_rows_(chunk_rows_for(data, options)),
-        order_(options.shuffle ? randperm(rows_) : Tensor()),
+        position_(std::move(position)),
+        served_(position_->served * batch_rows_),
         inputs_(source_for(data.inputs, options)),
         targets_(source_for(data.targets, options)) {}
 
   // Undefined tensors at the end.
   Batch next() {
-    if (served_ >= rows_) return {};
+    if (served_ >= rows_) {
+      position_->served = 0;
+      return {};
+    }
     const int64_t first = served_ % chunk_rows_;
-    if (first == 0) chunk_ = {inputs_.chunk(served_), targets_.chunk(served_)};
+    if (first == 0 || !chunk_.inputs.defined()) {
+      chunk_ = {inputs_.chunk(served_ - first), targets_.chunk(served_ - first)};
+    }
     served_ += batch_rows_;
+    ++position_->served;
     return {slice(chunk_.inputs, 0, first, first + batch_rows_),
             slice(chunk_.targets, 0, first, first + batch_rows_)};
   }
@@ -113,18 +168,19 @@ class Epoch {
   }
 
   RowSource source_for(const Tensor& data, const BatchOptions& options) const {
-    return {data, order_.defined() ? order_.to(data.device()) : Tensor(),
-            options.device.value_or(data.device()), chunk_rows_};
+    const Tensor& order = position_->order;
+    return {data, order.defined() ? order.to(data.device()) : Tensor(),
+            options.device.value_or(data.device()), chunk_rows_, served_ - served_ % chunk_rows_};
   }
 
   int64_t rows_;
   int64_t batch_rows_;
   int64_t chunk_rows_;
-  Tensor order_;
+  std::shared_ptr<Position> position_;
+  int64_t served_;  // Rows.
   RowSource inputs_;
   RowSource targets_;
   Batch chunk_;
-  int64_t served_ = 0;
 };
 
 }  // namespace detail
@@ -132,7 +188,7 @@ class Epoch {
 using namespace detail;
 
 Batches::Batches(const Tensor& inputs, const Tensor& targets, BatchOptions options)
-    : options_(options) {
+    : options_(options), bookmark_(std::make_shared<Bookmark>()) {
   const Shape& input_shape = value_of("Batches", inputs).shape();
   const Shape& target_shape = value_of("Batches", targets).shape();
   if (input_shape.empty() || target_shape.empty() || input_shape[0] != target_shape[0]) {
@@ -151,9 +207,44 @@ int64_t Batches::size() const {
 
 Batches::Iterator Batches::begin() const {
   Iterator first;
-  first.epoch_ = std::make_shared<Epoch>(data_, options_);
+  first.epoch_ = std::make_shared<Epoch>(
+      data_, options_, bookmark_->next_pass(data_.inputs.size(0), options_.shuffle));
   ++first;
   return first;
+}
+
+StateDict Batches::state_dict() const {
+  const std::shared_ptr<Position> position = bookmark_->latest();
+  const int64_t served = position ? position->served.load() : 0;
+  StateDict state{{"rows", tensor({data_.inputs.size(0)}, {})},
+                  {"batch_size", tensor({options_.size}, {})},
+                  {"served", tensor({served}, {})}};
+  if (served > 0 && options_.shuffle) state["order"] = position->order.detach();
+  return state;
+}
+
+void Batches::load_state_dict(const StateDict& state) {
+  const int64_t rows = data_.inputs.size(0);
+  const auto require_same = [&](const char* name, int64_t own) {
+    const int64_t saved = state.contains(name) ? state.at(name).item<int64_t>() : own;
+    if (saved != own) fail("Batches: {} was {} when it was saved, but is now {}", name, saved, own);
+  };
+  require_same("rows", rows);
+  const int64_t served = state.contains("served") ? state.at("served").item<int64_t>() : 0;
+  if (served != 0) require_same("batch_size", options_.size);
+  if (served < 0 || served > size()) {
+    fail("Batches: {} of {} batches cannot have been served", served, size());
+  }
+  StateDict expected = state_dict();
+  expected.erase("order");
+  if (served > 0 && options_.shuffle) expected["order"] = expand(scalar(0), {rows});
+  require_matching(expected, state);
+
+  const Tensor order =
+      state.contains("order") ? state.at("order").to(cpu()).to(DType::int64) : Tensor();
+  if (order.defined()) require_permutation(order);
+  bookmark_ =
+      std::make_shared<Bookmark>(served > 0 ? std::make_shared<Position>(order, served) : nullptr);
 }
 
 Batches::Iterator& Batches::Iterator::operator++() {

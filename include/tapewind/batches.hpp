@@ -5,12 +5,14 @@
 #include <memory>
 #include <optional>
 
+#include "tapewind/state_dict.hpp"
 #include "tapewind/tensor.hpp"
 
 namespace tapewind {
 namespace detail {
+class Bookmark;
 class Epoch;
-}
+}  // namespace detail
 
 struct Batch {
   Tensor inputs, targets;
@@ -50,13 +52,19 @@ class Batches {
 
   /// The number of batches in a pass.
   int64_t size() const;
-  /// Starts a pass.
+  /// Starts a pass, or takes up the one that `load_state_dict` gave.
   Iterator begin() const;
   static std::default_sentinel_t end() { return {}; }
+
+  /// The order of the latest pass and how far it has got, unless it ran to its end. The batch in
+  /// use counts as done. Copies share that position until one loads its own.
+  StateDict state_dict() const;
+  void load_state_dict(const StateDict& state);
 
  private:
   Batch data_;
   BatchOptions options_;
+  std::shared_ptr<detail::Bookmark> bookmark_;
 };
 
 }  // namespace tapewind

@@ -28,6 +28,13 @@ void TemporaryFolder::write(const std::string& name, const std::string& bytes) c
   std::ofstream(path_ / name, std::ios::binary) << bytes;
 }
 
+fs::path samples_folder() { return "tests/io/samples"; }
+
+std::string contents_of(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
 std::string gzipped(const std::string& bytes) {
   constexpr int with_gzip_header = 16;
   z_stream stream{};

@@ -25,6 +25,10 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
+// Has a small file of each format. The test must run in the project's root.
+std::filesystem::path samples_folder();
+std::string contents_of(const std::filesystem::path& path);
+
 std::string gzipped(const std::string& bytes);
 std::string idx_file(const std::vector<std::uint32_t>& shape, const std::string& elements);
 

@@ -95,9 +95,9 @@ TEST_F(MnistIdx, RefusesOtherKindsOfFile) {
 
 TEST_F(MnistIdx, DoesNotTrustTheHeadersSizes) {
   constexpr std::uint32_t huge = 0xffffffff;
-  EXPECT_TRUE(refused_images(idx_file({huge, huge, huge}, "abc"), "is cut short"));
+  EXPECT_TRUE(refused_images(idx_file({huge, huge, huge}, "abc"), "its header gives the shape"));
   // These sizes multiply to 0 in 64 bits.
-  EXPECT_TRUE(refused_images(idx_file({1U << 31, 1U << 31, 4}, ""), "is cut short"));
+  EXPECT_TRUE(refused_images(idx_file({1U << 31, 1U << 31, 4}, ""), "its header gives the shape"));
   EXPECT_TRUE(refused_images(idx_file({0, 28, 28}, ""), "holds no data"));
   EXPECT_TRUE(refused_images(idx_file(std::vector(9, 1U), "a"), "has 9 axes"));
 }

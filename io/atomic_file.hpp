@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+namespace tapewind::detail {
+
+// Replaces a file all at once or not at all. The bytes go to a draft in the same folder, which is
+// removed unless it is committed.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  // When this returns, the new file would survive a power cut.
+  void commit();
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path draft_;  // Empty once committed.
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+};
+
+}  // namespace tapewind::detail

@@ -1,0 +1,98 @@
+#include "io/elements.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <vector>
+
+#include "ops/common.hpp"
+
+namespace tapewind::detail {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+template <class To, class From>
+void decode_each(std::span<const std::byte> stored, std::byte* elements) {
+  for (std::size_t i = 0; i < stored.size() / sizeof(From); ++i) {
+    From element;
+    std::memcpy(&element, &stored[i * sizeof(From)], sizeof(From));
+    if constexpr (std::same_as<From, std::uint64_t>) {
+      if (element > INT64_MAX) fail("holds the unsigned integer {}, which int64 cannot", element);
+    }
+    const auto converted = static_cast<To>(element);
+    std::memcpy(elements + i * sizeof(To), &converted, sizeof(To));
+  }
+}
+
+constexpr std::array<ElementFormat, 13> known_formats{{
+    {"BOOL", "b1", 1, DType::boolean, decode_each<bool, std::uint8_t>},
+    {"U8", "u1", 1, DType::uint8, nullptr},
+    {"I32", "i4", 4, DType::int32, nullptr},
+    {"I64", "i8", 8, DType::int64, nullptr},
+    {"BF16", "", 2, DType::bfloat16, nullptr},
+    {"F16", "f2", 2, DType::float16, nullptr},
+    {"F32", "f4", 4, DType::float32, nullptr},
+    {"F64", "f8", 8, DType::float64, nullptr},
+    {"I8", "i1", 1, DType::int32, decode_each<std::int32_t, std::int8_t>},
+    {"I16", "i2", 2, DType::int32, decode_each<std::int32_t, std::int16_t>},
+    {"U16", "u2", 2, DType::int32, decode_each<std::int32_t, std::uint16_t>},
+    {"U32", "u4", 4, DType::int64, decode_each<int64_t, std::uint32_t>},
+    {"U64", "u8", 8, DType::int64, decode_each<int64_t, std::uint64_t>},
+}};
+
+}  // namespace
+
+std::span<const ElementFormat> element_formats() { return known_formats; }
+
+const ElementFormat& format_of(DType dtype) {
+  for (const ElementFormat& format : known_formats) {
+    if (format.dtype == dtype) return format;
+  }
+  fail("cannot hold a tensor of {}", dtype);
+}
+
+std::uint64_t stored_bytes(const Shape& shape, const ElementFormat& format) {
+  return static_cast<std::uint64_t>(Layout(shape).numel) * format.bytes;
+}
+
+Tensor read_elements(SizedFile& file, const Shape& shape, const ElementFormat& format,
+                     bool big_endian) {
+  ValueRef value = new_value(shape, format.dtype, cpu());
+  value->buffer->allocate();
+  const auto count = static_cast<std::size_t>(value->numel());
+  constexpr std::size_t per_chunk = std::size_t{1} << 16;
+  std::vector<std::byte> scratch(format.decode ? std::min(count, per_chunk) * format.bytes : 0);
+
+  for (std::size_t done = 0; done < count; done += per_chunk) {
+    std::byte* elements = value->data() + done * size_of(format.dtype);
+    const std::span stored(format.decode ? scratch.data() : elements,
+                           std::min(count - done, per_chunk) * format.bytes);
+    file.read(stored);
+    for (std::size_t at = 0; big_endian && at < stored.size(); at += format.bytes) {
+      std::reverse(&stored[at], &stored[at] + format.bytes);
+    }
+    if (format.decode) format.decode(stored, elements);
+  }
+  return make_tensor(std::move(value));
+}
+
+void write_elements(AtomicFile& file, const Tensor& tensor) {
+  const ValueRef on_host = transferred(*contiguous(value_of("save", tensor)), cpu());
+  require_submitted(*on_host);
+  file.write({reinterpret_cast<const char*>(on_host->data()),
+              stored_bytes(on_host->shape(), format_of(on_host->dtype))});
+}
+
+std::uint64_t from_little_endian(std::string_view bytes) {
+  std::uint64_t number = 0;
+  std::memcpy(&number, bytes.data(), std::min(bytes.size(), sizeof(number)));
+  return number;
+}
+
+std::string to_little_endian(std::uint64_t number, std::size_t bytes) {
+  return {reinterpret_cast<const char*>(&number), std::min(bytes, sizeof(number))};
+}
+
+}  // namespace tapewind::detail

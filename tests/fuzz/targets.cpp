@@ -1,0 +1,43 @@
+#include "tests/fuzz/targets.hpp"
+
+#include "io/idx.hpp"
+#include "tests/io/sample_run.hpp"
+
+namespace tapewind::test {
+namespace {
+
+using Path = std::filesystem::path;
+
+void read_every_element(const Tensor& tensor) { tensor.to_vector<double>(); }
+
+void read_safetensors(const Path& file) {
+  for (const auto& [name, tensor] : io::load_safetensors(file)) read_every_element(tensor);
+}
+
+// The file's length chooses among the options.
+void read_csv(const Path& file) {
+  const std::vector<io::CsvOptions> choices{
+      {}, {.dtype = DType::int32, .decimal = ','}, {.columns = {"y", "x"}}, {.header = false}};
+  read_every_element(io::load_csv(file, choices[file_size(file) % choices.size()]).values);
+}
+
+// What loads must also train.
+void read_checkpoint(const Path& file) {
+  SampleRun run(cpu());
+  run.checkpoint.load(file);
+  run.train(3);
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& fuzz_targets() {
+  static const std::map<std::string, FuzzTarget> targets{
+      {"checkpoint", read_checkpoint},
+      {"csv", read_csv},
+      {"idx", [](const Path& file) { read_every_element(detail::read_idx(file)); }},
+      {"npy", [](const Path& file) { read_every_element(io::load_npy(file)); }},
+      {"safetensors", read_safetensors}};
+  return targets;
+}
+
+}  // namespace tapewind::test
