@@ -12,13 +12,14 @@ namespace tw = tapewind;
 namespace {
 
 constexpr int64_t window = 64;  // How many steps back a gradient reaches.
+constexpr int64_t hidden = 256;
 
 struct LanguageModel : tw::nn::Module {
   tw::nn::Embedding embed;
-  tw::nn::LSTM lstm{64, 256};
+  tw::nn::LSTM lstm{64, hidden};
   tw::nn::Linear out;
 
-  explicit LanguageModel(int64_t alphabet) : embed(alphabet, 64), out(256, alphabet) {}
+  explicit LanguageModel(int64_t alphabet) : embed(alphabet, 64), out(hidden, alphabet) {}
 
   // Reads symbols [steps, batch] and gives logits [steps × batch, alphabet] for those that follow.
   // The state moves on, detached, which is what truncates backpropagation through time.
@@ -44,20 +45,20 @@ tw::Batches windows_of(const tw::Tensor& text, int64_t count) {
   return {tw::slice(streams, 0, 0, length - 1), tw::slice(streams, 0, 1, length), {.size = window}};
 }
 
-// One pass through the windows, in order. `learn` is given each loss.
-template <class Learn>
-example::Scores read(const LanguageModel& model, const tw::Batches& windows, Learn learn) {
+// Reads one window, and counts it in the tally.
+tw::Tensor loss_of(const LanguageModel& model, const tw::Batch& batch, tw::RnnState& state,
+                   example::Tally& tally) {
+  const tw::Tensor logits = model(batch.inputs, state);
+  const tw::Tensor targets = tw::reshape(batch.targets, {-1});
+  tw::Tensor loss = tw::cross_entropy(logits, targets);
+  tally.add(loss, logits, targets);
+  return loss;
+}
+
+example::Scores validate(const LanguageModel& model, const tw::Batches& windows) {
   example::Tally tally(model.out.weight.device());
   tw::RnnState state;
-  for (const tw::Batch& batch : windows) {
-    tw::fused([&] {
-      const tw::Tensor logits = model(batch.inputs, state);
-      const tw::Tensor targets = tw::reshape(batch.targets, {-1});
-      const tw::Tensor loss = tw::cross_entropy(logits, targets);
-      learn(loss);
-      tally.add(loss, logits, targets);
-    });
-  }
+  for (const tw::Batch& batch : windows) tw::fused([&] { loss_of(model, batch, state, tally); });
   return tally.scores();
 }
 
@@ -87,7 +88,7 @@ void train(const example::EncodedText& text, const example::Recipe& recipe, Samp
                              " characters, and needs 20 for each of the " +
                              std::to_string(recipe.batch_size) + " streams that --batch-size sets");
   }
-  const tw::Batches training = windows_of(tw::slice(symbols, 0, 0, -held_out), recipe.batch_size);
+  tw::Batches training = windows_of(tw::slice(symbols, 0, 0, -held_out), recipe.batch_size);
   const tw::Batches validation =
       windows_of(tw::slice(symbols, 0, -held_out, symbols.numel()), recipe.batch_size);
 
@@ -95,23 +96,32 @@ void train(const example::EncodedText& text, const example::Recipe& recipe, Samp
   model.to(device);
   const std::vector<tw::Tensor> parameters = model.parameters();
   tw::optim::Adam optimizer(parameters, {.lr = recipe.lr});
+  example::Tally tally(device);
+  const tw::Tensor blank = tw::zeros({1, recipe.batch_size, hidden}, {.device = device});
+  tw::RnnState state(blank.detach(), blank.detach());
 
+  tw::io::Checkpoint checkpoint;
+  checkpoint.track("model", model).track("optimizer", optimizer).track("batches", training);
+  checkpoint.track("tally", tally).track("h", state.h).track("c", state.c);
   example::Progress progress(recipe.epochs, training.size(), device);
-  example::Scores unseen{};
-  for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
-    const example::Scores seen = read(model, training, [&](const tw::Tensor& loss) {
-      loss.backward();
-      tw::nn::clip_grad_norm(parameters, 1);
-      optimizer.step();
-      optimizer.zero_grad();
+  progress.keep(recipe.files, checkpoint);
+
+  while (progress.next_epoch()) {
+    for (const tw::Batch& batch : training) {
+      tw::fused([&] {
+        loss_of(model, batch, state, tally).backward();
+        tw::nn::clip_grad_norm(parameters, 1);
+        optimizer.step();
+        optimizer.zero_grad();
+      });
       progress.end_step();
-    });
+    }
+    state = {blank.detach(), blank.detach()};
     const tw::NoGrad no_grad;
-    unseen = read(model, validation, [](const tw::Tensor& /*loss*/) {});
-    progress.end_epoch(seen, unseen);
+    progress.end_epoch(tally.take(), validate(model, validation));
     std::cout << '\n' << sample(model, text, sampling) << "\n\n" << std::flush;
   }
-  progress.finish("validation loss", unseen.loss);
+  progress.finish("validation loss", progress.validation().loss);
 }
 
 }  // namespace
@@ -123,6 +133,7 @@ int main(int argc, char** argv) {
   const example::Program program{
       .description = "Trains an LSTM language model on a text, whose last tenth is held out.",
       .recipe = &recipe,
+      .resumable = true,
       .flags = {{"--text", &file, "The file to learn from; by default, tapewind's documentation"},
                 {"--sample-length", &sampling.length, "Characters to write after each epoch"},
                 {"--temperature", &sampling.temperature, "Lower gives more cautious samples"}}};

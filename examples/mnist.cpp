@@ -1,4 +1,5 @@
 // A multilayer perceptron learns to read handwritten digits.
+#include <cstdio>
 #include <tapewind/tapewind.hpp>
 
 #include "common/program.hpp"
@@ -33,13 +34,17 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   Mlp model;
   model.to(device);
   tw::optim::SGD optimizer(model.parameters(), {.lr = recipe.lr});
-  const tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
-                            {.size = recipe.batch_size, .shuffle = true});
+  tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
+                      {.size = recipe.batch_size, .shuffle = true});
+  example::Tally tally(device);
 
+  tw::io::Checkpoint checkpoint;
+  checkpoint.track("model", model).track("optimizer", optimizer);
+  checkpoint.track("batches", batches).track("tally", tally);
   example::Progress progress(recipe.epochs, batches.size(), device);
-  example::Scores test{};
-  for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
-    example::Tally tally(device);
+  progress.keep(recipe.files, checkpoint);
+
+  while (progress.next_epoch()) {
     for (const tw::Batch& batch : batches) {
       tw::fused([&] {
         const tw::Tensor logits = model(batch.inputs);
@@ -49,10 +54,17 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
       });
       progress.end_step();
     }
-    test = example::evaluate(std::cref(model), data.test, device);
-    progress.end_epoch(tally.scores(), test);
+    progress.end_epoch(tally.take(), example::evaluate(std::cref(model), data.test, device));
   }
-  progress.finish("test accuracy", test.accuracy);
+  progress.finish("test accuracy", progress.validation().accuracy);
+}
+
+void test(const tw::io::Mnist& data, const std::string& file, tw::Device device) {
+  Mlp model;
+  model.to(device);
+  model.load_state_dict(example::weights_in(file));
+  std::printf("test accuracy %.4f\n",
+              example::evaluate(std::cref(model), data.test, device).accuracy);
 }
 
 }  // namespace
@@ -60,10 +72,16 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 10, .batch_size = 16, .lr = 0.003};
   std::string folder;
-  const example::Program program{.description = "Trains a 784-300-100-10 ReLU network on MNIST.",
-                                 .recipe = &recipe,
-                                 .mnist_folder = &folder};
+  std::string weights;
+  const example::Program program{
+      .description = "Trains a 784-300-100-10 ReLU network on MNIST.",
+      .recipe = &recipe,
+      .mnist_folder = &folder,
+      .resumable = true,
+      .flags = {{"--load", &weights,
+                 "Tests the model in a saved run or safetensors file, and does not train"}}};
   return example::run(program, argc, argv, [&](tw::Device device) {
-    train(tw::io::load_mnist(folder), recipe, device);
+    const tw::io::Mnist data = tw::io::load_mnist(folder);
+    weights.empty() ? train(data, recipe, device) : test(data, weights, device);
   });
 }

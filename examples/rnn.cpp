@@ -49,13 +49,17 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   model.to(device);
   const std::vector<tw::Tensor> parameters = model.parameters();
   tw::optim::Adam optimizer(parameters, {.lr = recipe.lr});
-  const tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
-                            {.size = recipe.batch_size, .shuffle = true});
+  tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
+                      {.size = recipe.batch_size, .shuffle = true});
+  example::Tally tally(device);
 
+  tw::io::Checkpoint checkpoint;
+  checkpoint.track("model", model).track("optimizer", optimizer);
+  checkpoint.track("batches", batches).track("tally", tally);
   example::Progress progress(recipe.epochs, batches.size(), device);
-  example::Scores test{};
-  for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
-    example::Tally tally(device);
+  progress.keep(recipe.files, checkpoint);
+
+  while (progress.next_epoch()) {
     for (const tw::Batch& batch : batches) {
       tw::fused([&] {
         const tw::Tensor logits = model(batch.inputs);
@@ -68,10 +72,9 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
       });
       progress.end_step();
     }
-    test = example::evaluate(std::cref(model), data.test, device);
-    progress.end_epoch(tally.scores(), test);
+    progress.end_epoch(tally.take(), example::evaluate(std::cref(model), data.test, device));
   }
-  progress.finish("test accuracy", test.accuracy);
+  progress.finish("test accuracy", progress.validation().accuracy);
 }
 
 }  // namespace
@@ -84,6 +87,7 @@ int main(int argc, char** argv) {
       .description = "Trains a tanh RNN that reads MNIST's images row by row.",
       .recipe = &recipe,
       .mnist_folder = &folder,
+      .resumable = true,
       .flags = {{"--layer", &use_layer, "Use nn::RNN in place of a loop over the cell"}}};
   return example::run(program, argc, argv, [&](tw::Device device) {
     const auto train_it = use_layer ? train<tw::nn::RNN> : train<tw::nn::RNNCell>;

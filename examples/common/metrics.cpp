@@ -19,6 +19,20 @@ Scores Tally::scores() const {
   return {loss_.item<double>() / count, correct_.item<double>() / count};
 }
 
+Scores Tally::take() { return std::exchange(*this, Tally(loss_.device())).scores(); }
+
+tw::StateDict Tally::state_dict() const {
+  return {{"loss", loss_.detach()},
+          {"correct", correct_.detach()},
+          {"examples", tw::scalar(examples_, {tw::DType::int64})}};
+}
+
+void Tally::load_state_dict(const tw::StateDict& state) {
+  loss_.assign(state.at("loss"));
+  correct_.assign(state.at("correct"));
+  examples_ = state.at("examples").item<int64_t>();
+}
+
 Scores evaluate(const tw::Function& model, const tw::io::Examples& examples, tw::Device device) {
   const tw::NoGrad no_grad;
   Tally tally(device);

@@ -18,6 +18,11 @@ class Tally {
   void add(const tapewind::Tensor& loss, const tapewind::Tensor& logits,
            const tapewind::Tensor& labels);
   Scores scores() const;
+  // The same, and it starts again.
+  Scores take();
+
+  tapewind::StateDict state_dict() const;
+  void load_state_dict(const tapewind::StateDict& state);
 
  private:
   tapewind::Tensor loss_;

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <type_traits>
 
@@ -14,6 +15,12 @@ namespace tw = tapewind;
 std::string complaint_unless_positive(const std::string& text) {
   const double value = std::strtod(text.c_str(), nullptr);
   return value > 0 && std::isfinite(value) ? "" : "must be a positive number, not " + text;
+}
+
+// So that a run does not learn only at its first save that it cannot be saved.
+std::string complaint_unless_in_a_folder(const std::string& file) {
+  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
+  return is_directory(folder) ? "" : "there is no folder " + folder.string();
 }
 
 void add(CLI::App& app, const Flag& flag) {
@@ -51,16 +58,29 @@ int run(const Program& program, int argc, char** argv,
     add(app, {"--lr", &recipe->lr, "The learning rate"});
     app.add_option("--seed", seed, "For all random numbers")->capture_default_str();
   }
+  if (program.resumable) {
+    Files& files = program.recipe->files;
+    app.add_option("--save", files.save,
+                   "A file to save the run in, after each epoch and on Ctrl-C")
+        ->check(complaint_unless_in_a_folder);
+    add(app, {"--resume", &files.resume, "A saved run to go on with, at its own learning rate"});
+  }
   add(app, {"--device", &device, "auto, cpu, cuda or cuda:N"});
   add(app, {"--threads", &threads, "The most CPU threads to use"});
   add(app, {"--eager", &eager, "Run each op at once, as if `fused` were not there"});
   CLI11_PARSE(app, argc, argv);
 
   if (threads > 0) tw::set_num_threads(threads);
+  // A step must round alike whether or not it is the first after `--resume`.
+  if (program.resumable && std::getenv("TAPEWIND_FUSE") == nullptr) {
+    tw::set_fusion(tw::Fusion::always);
+  }
   if (eager) tw::set_fusion(tw::Fusion::off);
   tw::manual_seed(seed);
   body(tw::device(device));
   return 0;
+} catch (const Stopped& stopped) {
+  return 128 + stopped.signal;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

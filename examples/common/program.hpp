@@ -7,13 +7,17 @@
 #include <variant>
 #include <vector>
 
+#include "saving.hpp"
+
 namespace example {
 
-// What `--epochs`, `--batch-size` and `--lr` set. An example gives their defaults.
+// What `--epochs`, `--batch-size`, `--lr`, `--save` and `--resume` set. An example gives their
+// defaults.
 struct Recipe {
   int epochs;
   int64_t batch_size;
   double lr;
+  Files files{};
 };
 
 // A flag of an example's own. The variable's value is the default; numbers must be positive.
@@ -27,6 +31,7 @@ struct Program {
   std::string description;
   Recipe* recipe = nullptr;             // Also adds `--seed`.
   std::string* mnist_folder = nullptr;  // Adds `--data`, which defaults to $MNIST_DIR.
+  bool resumable = false;               // Adds `--save` and `--resume`.
   std::vector<Flag> flags{};
 };
 

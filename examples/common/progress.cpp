@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstdio>
 #include <string>
@@ -22,11 +23,28 @@ Progress::Progress(int epochs, int64_t steps_per_epoch, tapewind::Device device)
   std::fflush(stdout);
 }
 
+void Progress::keep(const Files& files, tapewind::io::Checkpoint checkpoint) {
+  checkpoint.track("epoch", epoch_).track("step", step_);
+  checkpoint.track("validation_loss", validation_.loss);
+  checkpoint.track("validation_accuracy", validation_.accuracy);
+  saving_.emplace(files, std::move(checkpoint));
+  if (files.resume.empty()) return;
+  std::printf("resuming after %d epochs and %" PRId64 " steps\n", epoch_ - 1, step_);
+  std::fflush(stdout);
+}
+
+bool Progress::next_epoch() {
+  if (saving_ && std::exchange(has_unsaved_epoch_, false)) saving_->save();
+  return epoch_ <= epochs_;
+}
+
 void Progress::end_step() {
   ++step_;
+  if (saving_) saving_->stop_if_asked();
   if (!on_terminal_ || seconds_since(last_drawn_) < 0.1) return;
   constexpr int width = 40;
-  const std::string done(width * step_ / steps_per_epoch_, '=');
+  const std::string done(width * std::clamp<int64_t>(step_, 0, steps_per_epoch_) / steps_per_epoch_,
+                         '=');
   std::printf("\repoch %d/%d  [%-*s] %" PRId64 "/%" PRId64, epoch_, epochs_, width, done.c_str(),
               step_, steps_per_epoch_);
   std::fflush(stdout);
@@ -41,6 +59,8 @@ void Progress::end_epoch(Scores training, Scores validation) {
       epoch_, epochs_, seconds_since(epoch_start_), training.loss, training.accuracy,
       validation.loss, validation.accuracy);
   std::fflush(stdout);
+  validation_ = validation;
+  has_unsaved_epoch_ = true;
   ++epoch_;
   step_ = 0;
   epoch_start_ = Clock::now();

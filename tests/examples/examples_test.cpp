@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <sstream>
@@ -36,10 +37,17 @@ struct Outcome {
   std::string output;  // Both streams.
 };
 
-Outcome run(const std::string& name_and_flags) {
-  FILE* pipe = popen(("'" EXAMPLES_FOLDER "'/tapewind-" + name_and_flags + " 2>&1").c_str(), "r");
+// It is sent Ctrl-C once it has printed `cue`, if that is given.
+Outcome run(const std::string& name_and_flags, const char* cue = nullptr) {
+  const std::string command = "echo $$; exec '" EXAMPLES_FOLDER "'/tapewind-" + name_and_flags;
+  FILE* pipe = popen((command + " 2>&1").c_str(), "r");
+  pid_t process = 0;
+  EXPECT_EQ(std::fscanf(pipe, "%d%*c", &process), 1);
   Outcome outcome;
-  for (int c = 0; (c = std::fgetc(pipe)) != EOF;) outcome.output += static_cast<char>(c);
+  for (int c = 0; (c = std::fgetc(pipe)) != EOF;) {
+    outcome.output += static_cast<char>(c);
+    if (cue != nullptr && process > 0 && outcome.output.ends_with(cue)) kill(process, SIGINT);
+  }
   const int status = pclose(pipe);
   outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   return outcome;
@@ -60,8 +68,8 @@ struct StripesFolder : TemporaryFolder {
 
 class Example : public PlacedTest {
  protected:
-  Outcome run_here(const std::string& command) const {
-    return run(command + " --threads 1 --device " + to_string(device()));
+  Outcome run_here(const std::string& command, const char* cue = nullptr) const {
+    return run(command + " --threads 1 --device " + to_string(device()), cue);
   }
 };
 INSTANTIATE_TEST_SUITE_P(On, Example, ::testing::ValuesIn(all_devices()),
@@ -126,6 +134,48 @@ TEST_P(Example, CharRnnLearnsAText) {
                                    in_quotes(folder.path() / "text"));
   EXPECT_LT(outcome.last_figure("validation loss"), 0.1);
   EXPECT_TRUE(outcome.says(phrase + phrase)) << outcome.output;
+}
+
+TEST_P(Example, ARunStoppedByCtrlCResumesBitForBit) {
+  const StripesFolder data;
+  data.write("text", std::string(1200, 'a').append("bc").append(1200, 'd'));
+  const std::string text_flags =
+      " --batch-size 2 --sample-length 5 --text " + in_quotes(data.path() / "text");
+  const std::filesystem::path whole = data.path() / "whole";
+  const std::filesystem::path parted = data.path() / "parted";
+  for (const std::string& program :
+       {"mnist" + data.flag(), "rnn" + data.flag(), "char-rnn" + text_flags}) {
+    SCOPED_TRACE(program);
+    const std::string saving = program + " --save " + in_quotes(parted);
+    const Outcome stopped = run_here(saving + " --epochs 100000", "\nepoch 1/");
+    ASSERT_EQ(stopped.status, 128 + SIGINT) << stopped.output;
+
+    const std::string epochs =
+        " --epochs " + std::to_string(stopped.figures("\nepoch ").size() + 1);
+    const Outcome resumed = run_here(saving + epochs + " --seed 9 --resume " + in_quotes(parted));
+    const Outcome uninterrupted = run_here(program + epochs + " --save " + in_quotes(whole));
+    ASSERT_EQ(resumed.status, 0) << resumed.output;
+    EXPECT_EQ(resumed.figures("  loss ").size(), 1U);
+    EXPECT_EQ(resumed.figures("  loss ").at(0), uninterrupted.figures("  loss ").back());
+    EXPECT_TRUE(contents_of(parted) == contents_of(whole));
+  }
+}
+
+TEST_P(Example, MnistTestsTheModelThatItSaved) {
+  const StripesFolder data;
+  const std::string file = in_quotes(data.path() / "run");
+  const std::string command = "mnist --epochs 1 --lr 0.001" + data.flag();
+  const double accuracy = run_here(command + " --save " + file).last_figure("test accuracy");
+  io::save_safetensors(data.path() / "weights",
+                       io::load_checkpoint_part(data.path() / "run", "model"));
+  for (const std::string& flag :
+       {" --load " + file, " --load " + in_quotes(data.path() / "weights"), " --resume " + file}) {
+    const Outcome outcome = run_here(command + flag);
+    EXPECT_EQ(outcome.last_figure("test accuracy"), accuracy);
+    EXPECT_FALSE(outcome.says("epoch 1/"));
+  }
+  EXPECT_TRUE(fails_saying("rnn --resume " + file + data.flag(), "\"model\" does not fit"));
+  EXPECT_TRUE(fails_saying(command + " --save " + file + "/run", "there is no folder"));
 }
 
 TEST_P(Example, MnistLearnsRealDigitsInOneEpoch) {

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <tapewind/tapewind.hpp>
+
+namespace example {
+
+// What `--save` and `--resume` name. Either may be empty.
+struct Files {
+  std::string save;
+  std::string resume;
+};
+
+// Ends a run that was saved because it was asked to stop.
+struct Stopped : std::exception {
+  explicit Stopped(int signal) : signal(signal) {}
+  int signal;
+};
+
+// Keeps a run in its files. If there is one to save to, the first Ctrl-C or SIGTERM only asks the
+// run to stop.
+class Saving {
+ public:
+  // Resumes the run, if there is a file to resume from.
+  Saving(const Files& files, tapewind::io::Checkpoint checkpoint);
+
+  void save() const;
+  // Saves and throws Stopped, if the run was asked to stop.
+  void stop_if_asked() const;
+
+ private:
+  std::string file_;
+  tapewind::io::Checkpoint checkpoint_;
+};
+
+// The model's weights in a checkpoint, or else the tensors of a plain safetensors file.
+tapewind::StateDict weights_in(const std::string& file);
+
+}  // namespace example
