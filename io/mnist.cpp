@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <optional>
 
 #include "core/fail.hpp"
@@ -69,18 +71,24 @@ Examples read_idx_pair(const fs::path& folder, const std::string& part) {
   return examples_from_bytes(images, labels);
 }
 
-// Fills `bytes` with a row's label and pixels.
+// Fills `bytes` with a row's label and pixels. The loop has no branch, so that it is vectorised.
 void read_csv_row(const detail::CsvReader& reader, std::span<const double> row,
-                  std::span<std::uint8_t, 1 + pixels> bytes) {
+                  std::array<std::uint8_t, 1 + pixels>& bytes) {
+  std::uint64_t wrong_bits = 0;
   for (std::size_t column = 0; column <= pixels; ++column) {
-    const int most = column == 0 ? last_label : white;
-    const double value = row[column];
-    if (!(value >= 0 && value <= most) || value != static_cast<int>(value)) {
-      fail("{} is {}, but a {} is a whole number from 0 to {}", reader.place_of(column), value,
-           column == 0 ? "label" : "pixel", most);
-    }
-    bytes[column] = static_cast<std::uint8_t>(value);
+    // A whole number from 0 to 255 changes only the last byte of this sum, and comes back from it.
+    const double sum = row[column] + 0x1p52;
+    const auto bits = std::bit_cast<std::uint64_t>(sum) ^ std::bit_cast<std::uint64_t>(0x1p52);
+    wrong_bits |= bits >> 8U | std::bit_cast<std::uint64_t>(std::abs(sum - 0x1p52 - row[column]));
+    bytes[column] = static_cast<std::uint8_t>(bits);
   }
+  if (wrong_bits == 0 && bytes[0] <= last_label) return;
+  const auto wrong = bytes[0] > last_label
+                         ? row.begin()
+                         : std::mismatch(row.begin(), row.end(), bytes.begin()).first;
+  const auto column = static_cast<std::size_t>(wrong - row.begin());
+  fail("{} is {}, but a {} is a whole number from 0 to {}", reader.place_of(column), *wrong,
+       column == 0 ? "label" : "pixel", column == 0 ? last_label : white);
 }
 
 Examples read_csv_rows(detail::CsvReader reader) {

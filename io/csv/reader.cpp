@@ -3,7 +3,6 @@
 #include "io/csv/reader.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "io/file.hpp"
@@ -79,10 +78,15 @@ bool names_columns(const Record& record) {
   return numbers.empty() || counts;
 }
 
+bool same_but_for_case(std::string_view a, std::string_view b) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [&](char x, char y) { return lower(x) == lower(y); });
+}
+
 bool says_total(std::string_view cell) {
-  constexpr std::array<std::string_view, 6> words{"Total",  "TOTAL", "total",
-                                                  "Totals", "Sum",   "Grand Total"};
-  return std::find(words.begin(), words.end(), cell) != words.end();
+  return same_but_for_case(cell, "total") || same_but_for_case(cell, "totals") ||
+         same_but_for_case(cell, "grand total") || same_but_for_case(cell, "sum");
 }
 
 std::string unescaped(std::string_view cell) {
@@ -94,6 +98,17 @@ std::string unescaped(std::string_view cell) {
 }
 
 }  // namespace
+
+std::size_t find_column(const std::vector<std::string>& names, std::string_view name) {
+  const bool exactly = std::find(names.begin(), names.end(), name) != names.end();
+  const auto is_it = [&](const std::string& own) {
+    return exactly ? own == name : same_but_for_case(own, name);
+  };
+  if (const auto count = std::count_if(names.begin(), names.end(), is_it); count != 1) {
+    fail("the table has {} columns named {}, where one is needed", count, excerpt(name));
+  }
+  return static_cast<std::size_t>(std::find_if(names.begin(), names.end(), is_it) - names.begin());
+}
 
 CsvReader::CsvReader(const std::filesystem::path& path, const io::CsvOptions& options)
     : file_(path) {
@@ -140,7 +155,9 @@ void CsvReader::read_top(const io::CsvOptions& options) {
   const auto is_title = [&](bool is_comment) {
     const std::vector<std::string_view>& cells = record_.cells;
     const auto is_wanted = [&](std::string_view cell) {
-      return std::count(options.columns.begin(), options.columns.end(), unescaped(cell)) > 0;
+      return std::any_of(
+          options.columns.begin(), options.columns.end(),
+          [&](const std::string& name) { return same_but_for_case(name, unescaped(cell)); });
     };
     if (std::any_of(cells.begin(), cells.end(), is_wanted)) return false;
     const bool fits = cells.size() >= survey.width && cells.size() <= survey.written_width;
@@ -199,14 +216,7 @@ void CsvReader::require_plain_first_row(const Record& above, const io::CsvOption
 }
 
 void CsvReader::choose_columns(const std::vector<std::string>& wanted) {
-  for (const std::string& name : wanted) {
-    const auto count = std::count(names_.begin(), names_.end(), name);
-    if (count != 1) {
-      fail("line {}: names {} columns {}, where one is needed", first_line_, count, excerpt(name));
-    }
-    chosen_.push_back(
-        static_cast<std::size_t>(std::find(names_.begin(), names_.end(), name) - names_.begin()));
-  }
+  for (const std::string& name : wanted) chosen_.push_back(find_column(names_, name));
   if (!wanted.empty()) names_ = wanted;
 }
 

@@ -12,6 +12,9 @@
 
 namespace tapewind::detail {
 
+// The position of the one column of that name or, if there is none, of that name in another case.
+std::size_t find_column(const std::vector<std::string>& names, std::string_view name);
+
 // Serves the rows of a table of numbers, of which there must be at least one.
 class CsvReader {
  public:

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -61,11 +60,7 @@ Tensor all_rows(CsvReader& reader, DType dtype) {
 }  // namespace detail
 
 Tensor io::Table::column(std::string_view name) const {
-  if (const auto count = std::count(names.begin(), names.end(), name); count != 1) {
-    detail::fail("column: the table has {} columns named {}, where one is needed", count,
-                 detail::excerpt(name));
-  }
-  return select(values, 1, std::find(names.begin(), names.end(), name) - names.begin());
+  return select(values, 1, static_cast<int64_t>(detail::find_column(names, name)));
 }
 
 io::Table io::load_csv(const std::filesystem::path& path, const CsvOptions& options) {

@@ -73,11 +73,12 @@ TEST_F(Csv, HasNamesIfItHasAHeader) {
 }
 
 TEST_F(Csv, MayHoldAnythingInColumnsThatAreNotChosen) {
-  const std::string text = "Flowers\nkind,length,width,note\nrose,1,2,\n\"iris, blue\",3,4,wet\n";
+  const std::string text = "Flowers\nkind,Length,width,note\nrose,1,2,\n\"iris, blue\",3,4,wet\n";
   const io::Table table = load(text, {.columns = {"width", "length"}});
   EXPECT_EQ(table.names, (Names{"width", "length"}));
   EXPECT_TRUE(near(table.values, {2, 1, 4, 3}));
-  EXPECT_TRUE(refused(text, ", line 2: names 0 columns \"age\"", {.columns = {"width", "age"}}));
+  EXPECT_TRUE(
+      refused(text, ": the table has 0 columns named \"age\"", {.columns = {"width", "age"}}));
   EXPECT_TRUE(refused(text, ", line 3: cell 4 is empty", {.columns = {"note"}}));
   EXPECT_TRUE(refused(text + "Total,4,6,\n", ", line 5: looks like a row of totals",
                       {.columns = {"width"}}));

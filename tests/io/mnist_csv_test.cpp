@@ -113,7 +113,7 @@ TEST_F(MnistCsv, NamesTheLineOfABadCell) {
   EXPECT_TRUE(refused(with_cell(0, 0, "seven"), ", line 1: cell 1 is \"seven\", which is not a"));
   EXPECT_TRUE(refused(with_cell(1, 5, ""), ", line 2: cell 6 is empty"));
   EXPECT_TRUE(refused(with_cell(2, 0, "10"), ", line 3: cell 1 is 10, but a label is"));
-  for (const std::string pixel : {"256", "-1", "0.5", "nan"}) {
+  for (const std::string pixel : {"256", "-1", "0.5", "-0.125", "1e-30", "nan", "inf"}) {
     EXPECT_TRUE(refused("\r\n" + with_cell(3, 9, pixel), ", line 5: cell 10 is " + pixel));
   }
 }
