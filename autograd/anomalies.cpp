@@ -34,6 +34,7 @@ class NanDetector final : public Observer {
       }
       shapes += (shapes.empty() ? "" : ", ") + to_string(input.shape());
     }
+    if (shapes.empty()) fail("anomaly: {} was given a NaN among its values", op);
     fail("anomaly: {} made a NaN in the forward pass, from inputs {} that had none", op, shapes);
   }
 

@@ -1,4 +1,9 @@
-tapewind_add_test(op_table EVERY_ROUTE
-  generic_test.cpp table/array.cpp table/elementwise.cpp table/network.cpp table/reduction.cpp
-  table/shaping.cpp)
-tapewind_add_test(edge_cases EVERY_ROUTE edge_cases_test.cpp precision_test.cpp)
+add_library(tapewind_op_table STATIC
+  table/array.cpp table/composed.cpp table/elementwise.cpp table/network.cpp table/reduction.cpp
+  table/shaping.cpp table/table.cpp)
+tapewind_set_warnings(tapewind_op_table)
+target_link_libraries(tapewind_op_table PUBLIC tapewind_testing)
+
+tapewind_add_test(op_table EVERY_ROUTE generic_test.cpp)
+target_link_libraries(test_op_table PRIVATE tapewind_op_table)
+tapewind_add_test(edge_cases EVERY_ROUTE edge_cases_test.cpp precision_test.cpp special_cases_test.cpp)

@@ -1,4 +1,5 @@
 // What every op must do, checked for each row of the op table.
+#include <algorithm>
 #include <random>
 
 #include "tests/ops/table/table.hpp"
@@ -71,22 +72,18 @@ void expect_all_match(const Tensors& actual, const Tensors& expected, DType dtyp
   }
 }
 
-const Rows& table() {
-  static const Rows rows = [] {
-    Rows all;
-    for (const Rows& family :
-         {elementwise_rows(), reduction_rows(), shaping_rows(), network_rows()}) {
-      all.insert(all.end(), family.begin(), family.end());
-    }
-    return all;
-  }();
-  return rows;
+// A row with no reference in plain loops is held to its own result in float64.
+Array expected_of(const Row& row, const Case& drawn) {
+  if (row.reference) return row.reference(drawn.arrays);
+  const Tensor result = row.call(drawn.inputs(DType::float64, cpu()));
+  const Shape shape = result.shape();
+  return {{shape.begin(), shape.end()}, result.to_vector<double>()};
 }
 
 class Op : public Fixture, public ::testing::WithParamInterface<std::tuple<std::size_t, Place>> {
  protected:
   void SetUp() override { enter(std::get<Place>(GetParam())); }
-  static const Row& row() { return table()[std::get<std::size_t>(GetParam())]; }
+  static const Row& row() { return op_table()[std::get<std::size_t>(GetParam())]; }
 
   enum class Sizes { small, all };
   static void for_each_case(Sizes sizes, const std::function<void(const Case&)>& check) {
@@ -101,7 +98,7 @@ class Op : public Fixture, public ::testing::WithParamInterface<std::tuple<std::
 
 TEST_P(Op, AgreesWithItsReference) {
   for_each_case(Sizes::all, [&](const Case& drawn) {
-    const Array expected = row().reference(drawn.arrays);
+    const Array expected = expected_of(row(), drawn);
     for (const DType dtype : floating_types) {
       for (const Storage storage : {Storage::plain, Storage::strided}) {
         const Tensor result = row().call(drawn.inputs(dtype, device(), storage));
@@ -118,7 +115,12 @@ TEST_P(Op, AgreesWithItsReference) {
 TEST_P(Op, HasTheDerivativesOfFiniteDifferences) {
   const GradcheckOptions strict{.atol = 1e-7, .rtol = 1e-6, .order = 2};
   for_each_case(Sizes::small, [&](const Case& drawn) {
-    EXPECT_NO_THROW(gradcheck(row().call, drawn.inputs(DType::float64, device()), strict));
+    const Tensors inputs = drawn.inputs(DType::float64, device());
+    if (std::none_of(inputs.begin(), inputs.end(), std::mem_fn(&Tensor::requires_grad))) {
+      EXPECT_FALSE(row().differentiable);
+    } else {
+      EXPECT_NO_THROW(gradcheck(row().call, inputs, strict));
+    }
   });
 }
 
@@ -159,10 +161,10 @@ TEST_P(Op, RefusesBadInputs) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, Op,
-                         ::testing::Combine(::testing::Range<std::size_t>(0, table().size()),
+                         ::testing::Combine(::testing::Range<std::size_t>(0, op_table().size()),
                                             ::testing::ValuesIn(all_devices())),
                          [](const auto& test) {
-                           return table()[std::get<0>(test.param)].name + "_" +
+                           return op_table()[std::get<0>(test.param)].name + "_" +
                                   name_of(std::get<1>(test.param));
                          });
 

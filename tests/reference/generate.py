@@ -5,10 +5,12 @@ A file is a list of cases. A case is a line "case NAME" and then a line per tens
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from op_table import op_cases
 from torch import Tensor, nn
 from torch.nn.utils import rnn as packing
 
@@ -174,7 +176,10 @@ def cross_entropy_cases() -> Cases:
 
 
 def optimizer_case(
-    make: Callable[..., torch.optim.Optimizer], max_norm: float | None = None, **options: Any
+    make: Callable[..., torch.optim.Optimizer],
+    max_norm: float | None = None,
+    schedule: Callable[..., Any] | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Twenty steps that fit tanh(linear(x)) to y. Each step's parameters are listed."""
     x, y, weight, bias = random(5, 3), random(5, 2), random(2, 3), random(2)
@@ -184,12 +189,20 @@ def optimizer_case(
     parameters = [weight.requires_grad_(), bias.requires_grad_()]
     optimizer = make(parameters, **options)
     weights, biases, norms = [weight.tolist()], [bias.tolist()], []
-    for _ in range(20):
+    scheduler = schedule(optimizer) if schedule else None
+
+    def evaluate() -> float:
         optimizer.zero_grad()
-        (nn.functional.linear(x, weight, bias).tanh() - y).square().mean().backward()
+        loss = (nn.functional.linear(x, weight, bias).tanh() - y).square().mean()
+        torch.autograd.backward(loss)
         if max_norm:
             norms.append(nn.utils.clip_grad_norm_(parameters, max_norm).item())
-        optimizer.step()
+        return float(loss.detach())
+
+    for _ in range(20):
+        optimizer.step(evaluate)
+        if scheduler:
+            scheduler.step()
         weights.append(weight.tolist())
         biases.append(bias.tolist())
     if max_norm:
@@ -209,6 +222,113 @@ def optimizer_cases() -> Cases:
     yield "adam.tuned", optimizer_case(adam, lr=0.05, beta1=0.8, beta2=0.9, eps=0.01)
     yield "adam.decay", optimizer_case(adam, lr=0.05, weight_decay=0.1)
     yield "adam.clipped", optimizer_case(adam, max_norm=0.2, lr=0.1)
+    yield "adamw.defaults", optimizer_case(torch.optim.AdamW)
+    yield "adamw.tuned", optimizer_case(torch.optim.AdamW, lr=0.05, weight_decay=0.3)
+    rmsprop = torch.optim.RMSprop
+    yield "rmsprop.defaults", optimizer_case(rmsprop)
+    yield "rmsprop.momentum", optimizer_case(rmsprop, momentum=0.5, weight_decay=0.1)
+    yield "rmsprop.centered", optimizer_case(rmsprop, centered=True, alpha=0.9)
+    yield "rmsprop.both", optimizer_case(rmsprop, centered=True, momentum=0.5)
+    searching = partial(torch.optim.LBFGS, line_search_fn="strong_wolfe", max_iter=1, max_eval=25)
+    yield "lbfgs_searching.short", optimizer_case(searching, lr=0.05, history_size=3)
+    yield "lbfgs_searching.long", optimizer_case(searching, lr=5)
+    yield "lbfgs_plain.slow", optimizer_case(partial(torch.optim.LBFGS, max_iter=2), lr=0.05)
+    schedules = torch.optim.lr_scheduler
+    yield (
+        "step_decay.sgd",
+        optimizer_case(sgd, None, partial(schedules.StepLR, step_size=6, gamma=0.5), lr=0.5),
+    )
+    yield (
+        "cosine.sgd",
+        optimizer_case(
+            sgd, None, partial(schedules.CosineAnnealingLR, T_max=20, eta_min=0.05), lr=0.5
+        ),
+    )
+    yield (
+        "warm_up.sgd",
+        optimizer_case(
+            sgd, None, partial(schedules.LinearLR, start_factor=1 / 8, total_iters=7), lr=0.5
+        ),
+    )
+
+
+def module_case(module: nn.Module, x: Tensor, apply: Callable[..., Tensor]) -> dict[str, Any]:
+    """The state before and the buffers after. Gradients are named by the parameter's position."""
+    parameters = {str(i): parameter for i, parameter in enumerate(randomize(module).values())}
+    state = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+    passes = differentiated({"x": x.requires_grad_(), **parameters}, {"y": apply(module, x)})
+    return {
+        "part_count": len(state),
+        **state,
+        **{name: tensor for name, tensor in passes.items() if name not in parameters},
+        **{f"after.{name}": buffer for name, buffer in module.named_buffers()},
+    }
+
+
+def module_cases() -> Cases:
+    def both_modes(module: nn.Module, x: Tensor) -> Tensor:
+        trained: Tensor = module.train()(x)
+        return trained.add(module.eval()(x))
+
+    images = nn.Sequential(
+        nn.Conv2d(2, 2, (3, 2), padding=1, groups=2),
+        nn.BatchNorm2d(2, momentum=0.3),
+        nn.LeakyReLU(0.1),
+        nn.MaxPool2d(2),
+        nn.ConvTranspose2d(2, 1, 2, 2),
+        nn.ELU(),
+        nn.AvgPool2d(2, 1),
+        nn.AdaptiveAvgPool2d(2),
+        nn.Flatten(),
+    )
+    yield "images.0", module_case(images, random(2, 2, 4, 3), both_modes)
+    signals = nn.Sequential(
+        nn.Conv1d(2, 3, 2, dilation=2, bias=False),
+        nn.BatchNorm1d(3, affine=False, track_running_stats=False),
+        nn.SiLU(),
+        nn.MaxPool1d(2, 1),
+        nn.LayerNorm([3, 4]),
+        nn.GELU(),
+        nn.AvgPool1d(2, 1),
+        nn.RMSNorm(3, eps=0.01),
+        nn.Softplus(),
+        nn.LayerNorm(3, eps=0.1, bias=False),
+        nn.GELU("tanh"),
+        nn.Tanh(),
+        nn.AdaptiveAvgPool1d(2),
+        nn.Sigmoid(),
+    )
+    yield "signals.0", module_case(signals, random(2, 2, 7), both_modes)
+
+    future = torch.ones(3, 3).triu(1).bool()
+    layer = nn.MultiheadAttention(4, 2, batch_first=True)
+    yield (
+        "self_attention.0",
+        module_case(layer, random(2, 3, 4), lambda m, x: m(x, x, x, attn_mask=future)[0]),
+    )
+    layer = nn.MultiheadAttention(4, 2, bias=False)
+    yield "unbatched_attention.0", module_case(layer, random(3, 4), lambda m, x: m(x, x, x)[0])
+    masks = {
+        "attn_mask": torch.arange(24).reshape(4, 2, 3) / 8,
+        "key_padding_mask": torch.tensor([[0, 0, -torch.inf], [0, -torch.inf, 0]]),
+    }
+    layer = nn.MultiheadAttention(4, 2)
+    yield (
+        "cross_attention.0",
+        module_case(layer, random(3, 2, 4), lambda m, x: m(x[:2], x, x * x, **masks)[0]),
+    )
+
+    x, classes = random(2, 3).requires_grad_(), torch.tensor([[2, 0], [1, 1], [0, 2]])
+    laws: Any = torch.distributions
+    normal, by_logits = laws.Normal(x, x[0].exp()), laws.Categorical(logits=x)
+    results = {
+        "normal.log_prob": normal.log_prob(x[1] + 1),
+        "normal.entropy": normal.entropy(),
+        "logits.log_prob": by_logits.log_prob(classes),
+        "logits.entropy": by_logits.entropy(),
+        "probs.log_prob": laws.Categorical(x * x).log_prob(classes),
+    }
+    yield "distributions.0", {"classes": classes, **differentiated({"x": x}, results)}
 
 
 def write(name: str, cases: Cases) -> None:
@@ -229,3 +349,5 @@ if __name__ == "__main__":
     write("layers", layer_cases())
     write("cross_entropy", cross_entropy_cases())
     write("optimizers", optimizer_cases())
+    write("ops", op_cases())
+    write("modules", module_cases())

@@ -39,7 +39,7 @@ using Reference = std::function<Array(const Arrays&)>;
 struct Row {
   std::string name;
   Call call;
-  Reference reference;
+  Reference reference;  // In plain loops. May be null, since tests/reference has PyTorch's too.
   std::vector<Sample> samples;  // Small, for finite differences.
   std::vector<BadSample> bad{};
   std::vector<Sample> large{};  // For values, and for comparing devices.
@@ -51,5 +51,9 @@ Rows elementwise_rows();
 Rows reduction_rows();
 Rows shaping_rows();
 Rows network_rows();
+Rows composed_rows();
+
+// All of them.
+const Rows& op_table();
 
 }  // namespace tapewind::test
