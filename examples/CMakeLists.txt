@@ -21,11 +21,15 @@ function(tapewind_add_example name)
   install(TARGETS tapewind-${name})
 endfunction()
 
+tapewind_add_example(cartpole)
+tapewind_add_example(cnn)
 tapewind_add_example(mnist)
+tapewind_add_example(pinn)
 tapewind_add_example(rnn)
 tapewind_add_example(softmax)
 
-# char-rnn carries the documentation as its default text, so that it needs no file once installed.
+# The language models carry the documentation as their default text, so that they need no file once
+# installed.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 add_custom_command(OUTPUT documentation.cpp
   COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -P ${CMAKE_CURRENT_SOURCE_DIR}/common/embed.cmake
@@ -33,7 +37,9 @@ add_custom_command(OUTPUT documentation.cpp
   COMMENT "Embedding the documentation" VERBATIM)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/documentation.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
-tapewind_add_example(char-rnn ${CMAKE_CURRENT_BINARY_DIR}/documentation.cpp)
+add_library(tapewind_documentation OBJECT ${CMAKE_CURRENT_BINARY_DIR}/documentation.cpp)
+tapewind_add_example(char-rnn $<TARGET_OBJECTS:tapewind_documentation>)
+tapewind_add_example(gpt $<TARGET_OBJECTS:tapewind_documentation>)
 
 # The README's program.
 add_executable(tapewind-quickstart quickstart.cpp)

@@ -178,6 +178,44 @@ TEST_P(Example, MnistTestsTheModelThatItSaved) {
   EXPECT_TRUE(fails_saying(command + " --save " + file + "/run", "there is no folder"));
 }
 
+TEST_P(Example, GptLearnsATextWithAndWithoutRecomputing) {
+  const std::string phrase = "the tape winds back. ";
+  std::string text;
+  while (text.size() < 4000) text += phrase;
+  const TemporaryFolder folder;
+  folder.write("text", text);
+  const std::string command =
+      "gpt --layers 1 --width 32 --context 16 --batch-size 4 --lr 0.01 --temperature 0.1 --text " +
+      in_quotes(folder.path() / "text");
+  const Outcome outcome = run_here(command);
+  EXPECT_LT(outcome.last_figure("validation loss"), 0.15);
+  EXPECT_TRUE(outcome.says(phrase + phrase)) << outcome.output;
+  EXPECT_TRUE(near(values(run_here(command + " --recompute").figures(" loss ")),
+                   outcome.figures(" loss "), 0.01));
+  EXPECT_TRUE(fails_saying(command + " --heads 5", "cannot be shared among 5 heads"));
+}
+
+TEST_P(Example, CnnLearns) {
+  const StripesFolder data;
+  EXPECT_GE(run_here("cnn --epochs 1 --batch-size 16" + data.flag()).last_figure("test accuracy"),
+            0.99);
+}
+
+TEST_P(Example, PinnSolvesAViscousFlowAndDrawsIt) {
+  const TemporaryFolder folder;
+  const Outcome outcome = run_here(
+      "pinn --viscosity 0.1 --batch-size 300 --epochs 200 --lbfgs-iterations 500 --picture " +
+      in_quotes(folder.path() / "u.svg"));
+  EXPECT_LT(outcome.last_figure("relative error"), 0.01);
+  EXPECT_GT(std::filesystem::file_size(folder.path() / "u.svg"), 8U * 256 * 4);  // Eight curves.
+}
+
+TEST_P(Example, CartpoleLearnsToBalance) {
+  const Outcome outcome = run_here("cartpole");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_GE(outcome.figures("mean episode length ").at(0), 475) << outcome.output;
+}
+
 TEST_P(Example, MnistLearnsRealDigitsInOneEpoch) {
   const char* folder = std::getenv("MNIST_DIR");
   if (folder == nullptr || *folder == '\0') GTEST_SKIP() << "MNIST_DIR is not set";

@@ -1,0 +1,55 @@
+// A small convolutional network learns to read handwritten digits.
+#include <iostream>
+#include <tapewind/tapewind.hpp>
+
+#include "common/program.hpp"
+#include "common/progress.hpp"
+#include "models/cnn.hpp"
+
+namespace tw = tapewind;
+
+namespace {
+
+void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device device) {
+  example::Cnn model;
+  model.to(device);
+  std::cout << tw::nn::summary(model) << std::flush;
+  const tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
+                            {.size = recipe.batch_size, .shuffle = true});
+  tw::optim::AdamW optimizer(model.parameters(), {.lr = recipe.lr});
+  tw::optim::Schedule schedule(optimizer, tw::optim::cosine(recipe.epochs * batches.size()));
+
+  example::Progress progress(recipe.epochs, batches.size(), device);
+  example::Scores test{};
+  for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
+    model.train();
+    example::Tally tally(device);
+    for (const tw::Batch& batch : batches) {
+      tw::fused([&] {
+        const tw::Tensor logits = model(batch.inputs);
+        const tw::Tensor loss = tw::cross_entropy(logits, batch.targets);
+        optimizer.minimize(loss);
+        tally.add(loss, logits, batch.targets);
+      });
+      schedule.step();
+      progress.end_step();
+    }
+    model.eval();
+    test = example::evaluate(std::cref(model), data.test, device);
+    progress.end_epoch(tally.scores(), test);
+  }
+  progress.finish("test accuracy", test.accuracy);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  example::Recipe recipe{.epochs = 3, .batch_size = 64, .lr = 0.003};
+  std::string folder;
+  const example::Program program{.description = "Trains a convolutional network on MNIST.",
+                                 .recipe = &recipe,
+                                 .mnist_folder = &folder};
+  return example::run(program, argc, argv, [&](tw::Device device) {
+    train(tw::io::load_mnist(folder), recipe, device);
+  });
+}

@@ -1,0 +1,131 @@
+// A small transformer learns to predict a text's next character, and then writes some of its own.
+#include <iostream>
+#include <stdexcept>
+#include <tapewind/tapewind.hpp>
+
+#include "common/program.hpp"
+#include "common/progress.hpp"
+#include "common/text.hpp"
+#include "models/gpt.hpp"
+
+namespace tw = tapewind;
+using example::Gpt;
+
+namespace {
+
+struct Settings : example::GptOptions {
+  int sample_length = 300;
+  double temperature = 0.8;
+};
+
+// Cuts a text into passages. The targets are the inputs one step on.
+tw::Batches passages_of(const tw::Tensor& text, int64_t context, const tw::BatchOptions& options) {
+  const int64_t length = (text.numel() - 1) / context * context;
+  return {tw::reshape(tw::slice(text, 0, 0, length), {-1, context}),
+          tw::reshape(tw::slice(text, 0, 1, length + 1), {-1, context}), options};
+}
+
+// One pass through the passages. `learn` is given each loss.
+template <class Learn>
+example::Scores read(const Gpt& model, const tw::Batches& passages, Learn learn) {
+  example::Tally tally(model.symbols.weight.device());
+  for (const tw::Batch& batch : passages) {
+    tw::fused([&] {
+      const tw::Tensor logits = model(batch.inputs);
+      const tw::Tensor targets = tw::flatten(batch.targets);
+      const tw::Tensor loss = tw::cross_entropy(logits, targets);
+      learn(loss);
+      tally.add(loss, logits, targets);
+    });
+  }
+  return tally.scores();
+}
+
+std::string sample(const Gpt& model, const example::EncodedText& text, const Settings& settings) {
+  tw::Tensor recent =
+      tw::tensor({text.symbols[0]}, {1, 1}, {.device = model.symbols.weight.device()});
+  std::string written = text.alphabet[text.symbols[0]];
+  for (int i = 1; i < settings.sample_length; ++i) {
+    const tw::Tensor next =
+        tw::distributions::Categorical::from_logits(model(recent)[-1] / settings.temperature)
+            .sample({1, 1});
+    written += text.alphabet[next.item<int>()];
+    recent = tw::slice(tw::cat({recent, next}, 1), 1, -settings.context, settings.context + 1);
+  }
+  return written;
+}
+
+// Only matrices decay.
+tw::optim::AdamW optimizer_for(const Gpt& model, double lr) {
+  std::vector<tw::Tensor> matrices, others;
+  for (const tw::Tensor& parameter : model.parameters())
+    (parameter.ndim() == 2 ? matrices : others).push_back(parameter);
+  tw::optim::AdamW optimizer(matrices, {.lr = lr, .beta2 = 0.99, .weight_decay = 0.1});
+  optimizer.add_group(others, {.weight_decay = 0});
+  return optimizer;
+}
+
+void train(const example::EncodedText& text, const example::Recipe& recipe,
+           const Settings& settings, tw::Device device) {
+  const tw::Tensor symbols = tw::tensor(text.symbols, {-1}, {tw::DType::int64, device});
+  const int64_t held_out = symbols.numel() / 10;
+  if (held_out <= settings.context) {
+    throw std::runtime_error("the text has " + std::to_string(symbols.numel()) +
+                             " characters, and a tenth of it must be longer than --context");
+  }
+  const tw::Batches training = passages_of(tw::slice(symbols, 0, 0, -held_out), settings.context,
+                                           {.size = recipe.batch_size, .shuffle = true});
+  const tw::Batches validation = passages_of(tw::slice(symbols, 0, -held_out, symbols.numel()),
+                                             settings.context, {.size = recipe.batch_size});
+
+  Gpt model(std::ssize(text.alphabet), settings);
+  model.to(device);
+  const std::vector<tw::Tensor> parameters = model.parameters();
+  tw::optim::AdamW optimizer = optimizer_for(model, recipe.lr);
+  const int64_t steps = recipe.epochs * training.size();
+  tw::optim::Schedule schedule(
+      optimizer, tw::optim::warm_up(steps / 20, tw::optim::cosine(steps - steps / 20, 0.1)));
+
+  example::Progress progress(recipe.epochs, training.size(), device);
+  example::Scores unseen{};
+  for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
+    const example::Scores seen = read(model, training, [&](const tw::Tensor& loss) {
+      loss.backward();
+      tw::nn::clip_grad_norm(parameters, 1);
+      optimizer.step();
+      optimizer.zero_grad();
+      schedule.step();
+      progress.end_step();
+    });
+    const tw::NoGrad no_grad;
+    unseen = read(model, validation, [](const tw::Tensor& /*loss*/) {});
+    progress.end_epoch(seen, unseen);
+    std::cout << '\n' << sample(model, text, settings) << "\n\n" << std::flush;
+  }
+  progress.finish("validation loss", unseen.loss);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  example::Recipe recipe{.epochs = 3, .batch_size = 32, .lr = 0.003};
+  std::string file;
+  Settings settings;
+  const example::Program program{
+      .description = "Trains a transformer language model on a text, whose last tenth is held out.",
+      .recipe = &recipe,
+      .flags = {
+          {"--text", &file, "The file to learn from; by default, tapewind's documentation"},
+          {"--layers", &settings.layers, "Blocks of attention and a perceptron"},
+          {"--width", &settings.width, "Numbers for each character"},
+          {"--heads", &settings.heads, "Of attention; they must divide the width"},
+          {"--context", &settings.context, "Characters that the model sees at once"},
+          {"--recompute", &settings.recompute, "Checkpoint each block, to save memory"},
+          {"--sample-length", &settings.sample_length, "Characters to write after each epoch"},
+          {"--temperature", &settings.temperature, "Lower gives more cautious samples"}}};
+  return example::run(program, argc, argv, [&](tw::Device device) {
+    const example::EncodedText text(file.empty() ? example::documentation()
+                                                 : example::read_text(file));
+    train(text, recipe, settings, device);
+  });
+}
