@@ -44,7 +44,8 @@ void visit_weights(nn::Visitor& visitor, nn::RnnWeights& weights, std::string_vi
   const auto visit = [&](std::string_view stem, Tensor& parameter) {
     if (!parameter.defined()) return;
     std::array<char, 48> name{};  // Not a string, since zero_grad comes through here on each step.
-    const char* end = fmt::format_to_n(name.data(), name.size(), "{}{}", stem, suffix).out;
+    const char* end =
+        std::copy(suffix.begin(), suffix.end(), std::copy(stem.begin(), stem.end(), name.data()));
     visitor(std::string_view(name.data(), end), parameter);
   };
   visit("weight_ih", weights.weight_ih);
