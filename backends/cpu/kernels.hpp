@@ -80,6 +80,10 @@ struct SoftmaxBlock {
   int64_t rows;
   int64_t columns;
   bool log;
+  // What will be read and written next, laid out likewise. It is fetched while the exponentials are
+  // computed, and need not exist.
+  const T* next_x;
+  T* next_out;
 };
 
 // c = scale * (a b) + addend, where a is [m, k] and b is [k, n].
@@ -129,7 +133,7 @@ struct KernelsOf {
   ReduceKernels<T> sum;
   ReduceKernels<T> max;
 
-  void (*softmax_rows)(const SoftmaxBlock<T>& block);
+  void (*softmax_rows)(SoftmaxBlock<T> block);  // The rows follow each other with no gaps.
   void (*softmax_columns)(const SoftmaxBlock<T>& block);
   // Writes the maximum, then log(sum(exp(x - maximum))).
   void (*log_sum_exp)(const T* x, int64_t length, T* statistics);

@@ -1,6 +1,5 @@
 #include "backends/cpu/convert.hpp"
 #include "backends/cpu/instructions.hpp"
-#include "backends/cpu/scratch.hpp"
 #include "backends/cpu/threads.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -18,33 +17,6 @@ SoftmaxBlock<T> block_at(SoftmaxBlock<T> block, int64_t offset, int64_t rows, in
   return block;
 }
 
-// Short rows would leave lanes idle and spend their time on sums across lanes, so they are turned
-// into columns, a few dozen at a time.
-template <class T>
-void softmax_of_short_rows(const SoftmaxBlock<T>& block) {
-  constexpr int64_t batch = 64;
-  const KernelsOf<T>& table = kernels<T>();
-  const int64_t length = block.columns;
-  const Scratch<T> scratch(3 * length * batch);
-  T* const x = scratch.data();
-  T* const gradient = block.gradient != nullptr ? x + length * batch : nullptr;
-  T* const out = x + 2 * length * batch;
-  for (int64_t row = 0; row < block.rows; row += batch) {
-    const int64_t count = std::min(batch, block.rows - row);
-    const int64_t offset = row * length;
-    table.transpose(block.x + offset, length, count, length, x, batch);
-    if (gradient != nullptr) {
-      table.transpose(block.gradient + offset, length, count, length, gradient, batch);
-    }
-    for (int64_t at = 0; at < batch * length; at += pool::alignment / sizeof(T)) {
-      prefetch(block.x + offset, batch * length + at);
-      prefetch(block.out + offset, at);
-    }
-    table.softmax_columns({x, gradient, out, batch, length, count, block.log});
-    table.transpose(out, batch, length, count, block.out + offset, length);
-  }
-}
-
 template <class T>
 void normalise(const Softmax& operation, const Operand& x, const T* gradient, T* out) {
   const KernelsOf<T>& table = kernels<T>();
@@ -56,22 +28,27 @@ void normalise(const Softmax& operation, const Operand& x, const T* gradient, T*
                               .row_stride = split.inner == 1 ? split.length : split.inner,
                               .rows = 0,
                               .columns = 0,
-                              .log = operation.kind == Softmax::Kind::log};
+                              .log = operation.kind == Softmax::Kind::log,
+                              .next_x = nullptr,
+                              .next_out = nullptr};
   if (split.inner == 1) {
-    const bool rows_are_short = split.length < 4 * table.lanes && split.outer >= table.lanes;
-    return parallel_for(split.outer, rows_are_short ? table.lanes : 1, work, [&](Range rows) {
-      const auto block = block_at(whole, rows.begin * split.length, rows.size(), split.length);
-      if (rows_are_short) return softmax_of_short_rows(block);
-      table.softmax_rows(block);
+    return parallel_for(split.outer, 1, work, [&](Range rows) {
+      table.softmax_rows(block_at(whole, rows.begin * split.length, rows.size(), split.length));
     });
   }
   constexpr int64_t width = SoftmaxBlock<T>::max_columns;
   const int64_t strips = divide_up(split.inner, width);
   parallel_for(split.outer * strips, 1, work, [&](Range part) {
+    const auto start = [&](int64_t i) {
+      return i / strips * split.length * split.inner + i % strips * width;
+    };
     for (int64_t i = part.begin; i < part.end; ++i) {
-      const int64_t column = i % strips * width;
-      table.softmax_columns(block_at(whole, i / strips * split.length * split.inner + column,
-                                     split.length, std::min(width, split.inner - column)));
+      auto block = block_at(whole, start(i), split.length,
+                            std::min(width, split.inner - i % strips * width));
+      // The next block's input, and this block's output a few rows further down.
+      block.next_x = whole.x + start(i + 1);
+      block.next_out = block.out + std::min<int64_t>(8, split.length) * split.inner;
+      table.softmax_columns(block);
     }
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/convert.hpp"
 
@@ -25,16 +26,21 @@ class Nonzeros {
     const Nonzero<T>** start = starts_.data();
     const auto step = static_cast<std::uint32_t>(panel_width);
     for_each_piece(terms, depth, [&](Range run) {
-      const auto end = static_cast<std::uint32_t>(run.size()) * step;
       for (int64_t row = 0; row < rows; ++row) {
         *start++ = next;
-        const T* const first = a.at(row, run.begin);
-        int64_t at = 0;
-#pragma GCC unroll 4
-        for (std::uint32_t offset = 0; offset != end; offset += step, at += a.column_stride) {
-          *next = {first[at], offset};
-          next += is_zero(first[at]) ? 0 : 1;
+        std::uint32_t offset = 0;
+        const auto add = [&](T factor) {
+          *next = {factor, std::exchange(offset, offset + step)};
+          next += is_zero(factor) ? 0 : 1;
+        };
+        // Loads may wait for earlier stores whose addresses are unknown, so several go first.
+        int64_t term = run.begin;
+        for (; term + 8 <= run.end; term += 8) {
+          std::array<T, 8> factors;
+          for (int i = 0; i < 8; ++i) factors[i] = *a.at(row, term + i);
+          for (const T factor : factors) add(factor);
         }
+        for (; term < run.end; ++term) add(*a.at(row, term));
       }
     });
     *start = next;
@@ -84,7 +90,6 @@ void multiply_skipping_zeros(const Multiplication<T>& product, Consumer<T>* cons
   using Sparse = SparseKernels<T>;
   const KernelsOf<T>& table = kernels<T>();
   const int64_t vectors = even_piece(divide_up(product.n, table.lanes), Sparse::most_vectors);
-  const auto multiply_nonzeros = table.sparse.multiply[vectors - Sparse::fewest_vectors];
   const int64_t width = vectors * table.lanes;
   const int64_t depth = even_piece(product.k, panel_bytes / (width * int64_t{sizeof(T)}));
   const int64_t height = even_piece(product.m, std::min<int64_t>(384, most_listed / product.k));
@@ -95,6 +100,9 @@ void multiply_skipping_zeros(const Multiplication<T>& product, Consumer<T>* cons
     const Nonzeros<T> nonzeros(product.a.from(rows.begin, 0), rows.size(), product.k, depth, width);
     for_each_piece(product.n, width, [&](Range columns) {
       Multiplication<T> p = product.part(rows, columns);
+      const auto multiply_nonzeros =
+          table.sparse
+              .multiply[std::max<int64_t>(divide_up(p.n, table.lanes) - Sparse::fewest_vectors, 0)];
       if (consumer != nullptr) p.c = {results.data(), p.n, 1};
       for_each_piece(p.k, depth, [&](Range terms) {
         Matrix<const T> b = p.b.from(terms.begin, 0);

@@ -1,4 +1,6 @@
 // Sums, maxima and softmax, along rows and down columns.
+#include <functional>
+
 #include "backends/cpu/kernels/math.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -42,19 +44,48 @@ V join_lanes(V x) {
   }
 }
 
+// A term that is to be written to memory as well as joined.
+template <class T>
+struct Stored {
+  Vector<T> value;
+  T* place;
+  int64_t count;
+};
+
+template <class V>
+V settle(V term) {
+  return term;
+}
+template <class T>
+Vector<T> settle(Stored<T> term) {
+  store(term.place, term.value, term.count);
+  return term.value;
+}
+
+// term(0), term(1), and so on. All are computed before any is stored, so their steps can alternate.
+template <class T, int count, class Term>
+std::array<Vector<T>, count> several(Term term) {
+  std::array<decltype(term(0)), count> terms;
+  std::array<Vector<T>, count> values;
+  unroll<count>([&](int i) { terms[i] = term(i); });
+  unroll<count>([&](int i) { values[i] = settle(terms[i]); });
+  return values;
+}
+
 // Joins term(position, count) over the vectors from `begin` to `end`, lane by lane.
 template <class T, class How, class Term>
 Vector<T> fold_short(int64_t begin, int64_t end, Term term) {
   Vector<T> total = splat(How::identity);
   for (; begin + chains * lanes<T> <= end; begin += chains * lanes<T>) {
-    const auto at = [&](int64_t vector) { return term(begin + vector * lanes<T>, lanes<T>); };
-    const Vector<T> first = How::join(total, at(0));
-    const Vector<T> second = How::join(How::join(splat(How::identity), at(1)), at(2));
-    total = How::join(first, How::join(second, at(3)));
+    const auto terms =
+        several<T, chains>([&](int i) { return term(begin + i * lanes<T>, lanes<T>); });
+    const Vector<T> first = How::join(total, terms[0]);
+    const Vector<T> second = How::join(How::join(splat(How::identity), terms[1]), terms[2]);
+    total = How::join(first, How::join(second, terms[3]));
   }
   for (; begin < end; begin += lanes<T>) {
     const int64_t count = std::min(lanes<T>, end - begin);
-    total = How::join(total, padded(term(begin, count), count, How::identity));
+    total = How::join(total, padded(settle(term(begin, count)), count, How::identity));
   }
   return total;
 }
@@ -75,7 +106,7 @@ Vector<T> fold(int64_t length, Term term) {
   Vector<T> total = splat(How::identity);
   for (int64_t at = 0; at < length; at += lanes<T>) {
     const int64_t count = std::min(lanes<T>, length - at);
-    total = How::join(total, padded(term(at, count), count, How::identity));
+    total = How::join(total, padded(settle(term(at, count)), count, How::identity));
   }
   return join_lanes<How>(total);
 }
@@ -99,8 +130,8 @@ struct alignas(vector_bytes) PerColumn : std::array<T, SoftmaxBlock<T>::max_colu
   void set(int64_t at, Vector<T> x) { store(this->data() + at, x); }
 };
 
-// Joins term(row, column, count) down each column. It takes a few rows at a time from left to
-// right, so that memory is read in order.
+// Joins term(row, column, count) down each column. Long rows are read one by one, as the
+// prefetchers like; short ones a few at a time, or each total would wait for its own store.
 template <class T, class How, class Term>
 [[gnu::flatten, gnu::noinline]] void fold_columns(int64_t begin, int64_t end, int64_t columns,
                                                   PerColumn<T>& totals, Term term) {
@@ -115,12 +146,23 @@ template <class T, class How, class Term>
     return;
   }
   for (int64_t at = 0; at < columns; at += lanes<T>) totals.set(at, splat(How::identity));
+  constexpr int64_t stretch = chains * lanes<T>;
+  const int64_t wide = columns >= 4 * stretch ? columns / stretch * stretch : 0;
+  for (int64_t row = begin; row < end && wide != 0; ++row) {
+    for (int64_t first = 0; first < wide; first += stretch) {
+      const auto at = [&](int i) { return first + i * lanes<T>; };
+      const auto terms = several<T, chains>([&](int i) { return term(row, at(i), lanes<T>); });
+      unroll<chains>([&](int i) { totals.set(at(i), How::join(totals.get(at(i)), terms[i])); });
+    }
+  }
   int64_t row = begin;
   const auto take_rows = [&](auto height) {
     for (; row + height <= end; row += height) {
-      for_each_vector<T>(columns, [&](int64_t at, int64_t count) {
+      for_each_vector<T>(columns - wide, [&](int64_t further, int64_t count) {
+        const int64_t at = wide + further;
+        const auto terms = several<T, height>([&](int i) { return term(row + i, at, count); });
         Vector<T> total = totals.get(at);
-        unroll<height>([&](int i) { total = How::join(total, term(row + i, at, count)); });
+        unroll<height>([&](int i) { total = How::join(total, terms[i]); });
         totals.set(at, total);
       });
     }
@@ -149,21 +191,18 @@ template <class T, class How>
   }
 }
 
-// The two ways through a block. `fold` gives a total for each softmax in it, `transform` changes
-// the totals, and `write` makes each output from its offset and its softmax's totals.
+// The three ways through a block. `fold` gives finish(total) for each softmax in it, and `write`
+// makes each output from its offset and its softmax's totals.
 template <class T>
 struct AlongRow {
   using Totals = Vector<T>;
 
-  template <class How, class Term, class... Earlier>
-  void fold(Totals& totals, Term term, const Earlier&... earlier) const {
+  template <class How, class Term, class Finish, class... Earlier>
+  void fold(Totals& totals, Term term, Finish finish, const Earlier&... earlier) const {
     totals = TAPEWIND_LEVEL::fold<T, How>(length, [=, start = start](int64_t at, int64_t count) {
       return term(start + at, count, earlier...);
     });
-  }
-  template <class Function>
-  void transform(Totals& totals, Function function) const {
-    totals = function(totals);
+    totals = finish(totals);
   }
   template <class Term, class... Earlier>
   void write(T* out, Term term, const Earlier&... earlier) const {
@@ -172,12 +211,61 @@ struct AlongRow {
     });
   }
 
-  template <class U>
-  void prefetch_next(U* element) const {
-    prefetch(element, length);
+  int64_t start;
+  int64_t length;
+};
+
+// Short rows would leave lanes idle, so many are taken as one run, and each element gets a copy of
+// its row's totals. Whole vectors are written: the next row overwrites the excess.
+template <class T>
+struct AcrossRows {
+  using Totals = PerColumn<T>;
+  static constexpr int64_t longest_row = 4 * lanes<T>;
+  static constexpr int64_t most_elements = SoftmaxBlock<T>::max_columns - lanes<T>;
+
+  template <class How, class Term, class Finish, class... Earlier>
+  void fold(Totals& totals, Term term, Finish finish, const Earlier&... earlier) const {
+    Totals terms;
+    const auto term_at = [&](int64_t at, int64_t count) {
+      return term(start + at, count, earlier.get(at)...);
+    };
+    int64_t done = 0;
+    for (; done + chains * lanes<T> <= size; done += chains * lanes<T>) {
+      const auto values =
+          several<T, chains>([&](int i) { return term_at(done + i * lanes<T>, lanes<T>); });
+      unroll<chains>([&](int i) { terms.set(done + i * lanes<T>, values[i]); });
+    }
+    for (; done < size; done += lanes<T>) {
+      terms.set(done, settle(term_at(done, std::min(lanes<T>, size - done))));
+    }
+
+    unroll<longest_row / lanes<T>>([&](int whole_vectors) {
+      if (whole_vectors == (length - 1) / lanes<T>)
+        join_rows<How>(terms, totals, whole_vectors, finish);
+    });
+  }
+  template <class Term, class... Earlier>
+  void write(T* out, Term term, const Earlier&... earlier) const {
+    for_each_vector<T>(size, [&](int64_t at, int64_t count) {
+      store(out + start + at, term(start + at, count, earlier.get(at)...), count);
+    });
+  }
+
+  template <class How, class Finish>
+  void join_rows(const Totals& terms, Totals& totals, int whole_vectors, Finish finish) const {
+    const int64_t last = whole_vectors * lanes<T>;
+    for (int64_t row = 0; row < size; row += length) {
+      Vector<T> total = padded(terms.get(row + last), length - last, How::identity);
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < last; at += lanes<T>) total = How::join(total, terms.get(row + at));
+      total = finish(join_lanes<How>(total));
+#pragma GCC unroll 4
+      for (int64_t at = 0; at <= last; at += lanes<T>) totals.set(row + at, total);
+    }
   }
 
   int64_t start;
+  int64_t size;
   int64_t length;
 };
 
@@ -185,17 +273,14 @@ template <class T>
 struct DownColumns {
   using Totals = PerColumn<T>;
 
-  template <class How, class Term, class... Earlier>
-  void fold(Totals& totals, Term term, const Earlier&... earlier) const {
+  template <class How, class Term, class Finish, class... Earlier>
+  void fold(Totals& totals, Term term, Finish finish, const Earlier&... earlier) const {
     const auto at_row = [&earlier..., term, stride = row_stride](int64_t row, int64_t at,
                                                                  int64_t count) {
       return term(row * stride + at, count, earlier.get(at)...);
     };
     fold_columns<T, How>(0, rows, columns, totals, at_row);
-  }
-  template <class Function>
-  void transform(Totals& totals, Function function) const {
-    for (int64_t at = 0; at < columns; at += lanes<T>) totals.set(at, function(totals.get(at)));
+    for (int64_t at = 0; at < columns; at += lanes<T>) totals.set(at, finish(totals.get(at)));
   }
   template <class Term, class... Earlier>
   void write(T* out, Term term, const Earlier&... earlier) const {
@@ -207,41 +292,39 @@ struct DownColumns {
     }
   }
 
-  // A block is too large to fetch the next beside it.
-  void prefetch_next(const T* /*element*/) const {}
-
   int64_t row_stride;
   int64_t rows;
   int64_t columns;
 };
 
 template <class T, class Way>
-void softmax_forward(const Way way, const T* x, T* out, bool logarithm) {
+void softmax_forward(const Way way, const SoftmaxBlock<T>& block) {
   using V = Vector<T>;
+  const T* const x = block.x;
+  T* const out = block.out;
   typename Way::Totals peak;
   typename Way::Totals sum;
-  way.template fold<MaxOfNumbers<T>>(peak, [=](int64_t at, int64_t n) { return load(x + at, n); });
-  const auto weight = [=](int64_t at, int64_t n, V max) {
-    // This is the pass that has time to spare for memory.
-    way.prefetch_next(x + at);
-    way.prefetch_next(out + at);
+  way.template fold<MaxOfNumbers<T>>(
+      peak, [=](int64_t at, int64_t n) { return load(x + at, n); }, std::identity());
+  const auto weight = [x, next_x = block.next_x, next_out = block.next_out](int64_t at, int64_t n,
+                                                                            V max) {
+    prefetch(next_x, at);
+    prefetch(next_out, at);
     return exp_of_negative(load(x + at, n) - max);
   };
-  if (logarithm) {
-    way.template fold<Sum<T>>(sum, weight, peak);
-    way.transform(sum, [](V total) { return log(total); });
+  if (block.log) {
+    way.template fold<Sum<T>>(
+        sum, weight, [](V total) { return log(total); }, peak);
     const auto result = [=](int64_t at, int64_t n, V max, V log_sum) {
       return (load(x + at, n) - max) - log_sum;
     };
     return way.write(out, result, peak, sum);
   }
   const auto stored_weight = [=](int64_t at, int64_t n, V max) {
-    const V value = weight(at, n, max);
-    store(out + at, value, n);
-    return value;
+    return Stored<T>{weight(at, n, max), out + at, n};
   };
-  way.template fold<Sum<T>>(sum, stored_weight, peak);
-  way.transform(sum, [](V total) { return 1 / total; });
+  way.template fold<Sum<T>>(
+      sum, stored_weight, [](V total) { return 1 / total; }, peak);
   const auto result = [=](int64_t at, int64_t n, V scale) { return load(out + at, n) * scale; };
   way.write(out, result, sum);
 }
@@ -251,14 +334,16 @@ void softmax_backward(const Way way, const T* y, const T* g, T* out, bool logari
   using V = Vector<T>;
   typename Way::Totals sum;
   if (logarithm) {
-    way.template fold<Sum<T>>(sum, [=](int64_t at, int64_t n) { return load(g + at, n); });
+    way.template fold<Sum<T>>(
+        sum, [=](int64_t at, int64_t n) { return load(g + at, n); }, std::identity());
     const auto result = [=](int64_t at, int64_t n, V total) {
       return load(g + at, n) - exp_of_negative(load(y + at, n)) * total;
     };
     return way.write(out, result, sum);
   }
   way.template fold<Sum<T>>(
-      sum, [=](int64_t at, int64_t n) { return load(g + at, n) * load(y + at, n); });
+      sum, [=](int64_t at, int64_t n) { return load(g + at, n) * load(y + at, n); },
+      std::identity());
   const auto result = [=](int64_t at, int64_t n, V total) {
     return load(y + at, n) * (load(g + at, n) - total);
   };
@@ -267,14 +352,24 @@ void softmax_backward(const Way way, const T* y, const T* g, T* out, bool logari
 
 template <class T, class Way>
 void softmax(Way way, const SoftmaxBlock<T>& block) {
-  if (block.gradient == nullptr) return softmax_forward(way, block.x, block.out, block.log);
+  if (block.gradient == nullptr) return softmax_forward(way, block);
   softmax_backward(way, block.x, block.gradient, block.out, block.log);
 }
 
 template <class T>
-[[gnu::flatten]] void softmax_rows(const SoftmaxBlock<T>& block) {
-  for (int64_t row = 0; row < block.rows; ++row) {
-    softmax(AlongRow<T>{row * block.row_stride, block.columns}, block);
+[[gnu::flatten]] void softmax_rows(SoftmaxBlock<T> block) {
+  const int64_t length = block.columns;
+  const int64_t size = block.rows * length;
+  const bool rows_are_short = length <= AcrossRows<T>::longest_row;
+  const int64_t run = rows_are_short ? AcrossRows<T>::most_elements / length * length : length;
+  block.next_x = block.x + std::min(run, size);
+  block.next_out = block.out + std::min(run, size);
+  for (int64_t start = 0; start < size; start += run) {
+    if (rows_are_short) {
+      softmax(AcrossRows<T>{start, std::min(run, size - start), length}, block);
+    } else {
+      softmax(AlongRow<T>{start, length}, block);
+    }
   }
 }
 
