@@ -14,16 +14,20 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   example::Cnn model;
   model.to(device);
   std::cout << tw::nn::summary(model) << std::flush;
-  const tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
-                            {.size = recipe.batch_size, .shuffle = true});
+  tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
+                      {.size = recipe.batch_size, .shuffle = true});
   tw::optim::AdamW optimizer(model.parameters(), {.lr = recipe.lr});
   tw::optim::Schedule schedule(optimizer, tw::optim::cosine(recipe.epochs * batches.size()));
+  example::Tally tally(device);
 
+  tw::io::Checkpoint checkpoint;
+  checkpoint.track("model", model).track("optimizer", optimizer).track("schedule", schedule);
+  checkpoint.track("batches", batches).track("tally", tally);
   example::Progress progress(recipe.epochs, batches.size(), device);
-  example::Scores test{};
-  for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
+  progress.keep(recipe.files, checkpoint);
+
+  while (progress.next_epoch()) {
     model.train();
-    example::Tally tally(device);
     for (const tw::Batch& batch : batches) {
       tw::fused([&] {
         const tw::Tensor logits = model(batch.inputs);
@@ -35,10 +39,9 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
       progress.end_step();
     }
     model.eval();
-    test = example::evaluate(std::cref(model), data.test, device);
-    progress.end_epoch(tally.scores(), test);
+    progress.end_epoch(tally.take(), example::evaluate(std::cref(model), data.test, device));
   }
-  progress.finish("test accuracy", test.accuracy);
+  progress.finish("test accuracy", progress.validation().accuracy);
 }
 
 }  // namespace
@@ -48,7 +51,8 @@ int main(int argc, char** argv) {
   std::string folder;
   const example::Program program{.description = "Trains a convolutional network on MNIST.",
                                  .recipe = &recipe,
-                                 .mnist_folder = &folder};
+                                 .mnist_folder = &folder,
+                                 .resumable = true};
   return example::run(program, argc, argv, [&](tw::Device device) {
     train(tw::io::load_mnist(folder), recipe, device);
   });

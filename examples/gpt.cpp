@@ -25,19 +25,18 @@ tw::Batches passages_of(const tw::Tensor& text, int64_t context, const tw::Batch
           tw::reshape(tw::slice(text, 0, 1, length + 1), {-1, context}), options};
 }
 
-// One pass through the passages. `learn` is given each loss.
-template <class Learn>
-example::Scores read(const Gpt& model, const tw::Batches& passages, Learn learn) {
+// Reads a batch of passages, and counts it in the tally.
+tw::Tensor loss_of(const Gpt& model, const tw::Batch& batch, example::Tally& tally) {
+  const tw::Tensor logits = model(batch.inputs);
+  const tw::Tensor targets = tw::flatten(batch.targets);
+  tw::Tensor loss = tw::cross_entropy(logits, targets);
+  tally.add(loss, logits, targets);
+  return loss;
+}
+
+example::Scores validate(const Gpt& model, const tw::Batches& passages) {
   example::Tally tally(model.symbols.weight.device());
-  for (const tw::Batch& batch : passages) {
-    tw::fused([&] {
-      const tw::Tensor logits = model(batch.inputs);
-      const tw::Tensor targets = tw::flatten(batch.targets);
-      const tw::Tensor loss = tw::cross_entropy(logits, targets);
-      learn(loss);
-      tally.add(loss, logits, targets);
-    });
-  }
+  for (const tw::Batch& batch : passages) tw::fused([&] { loss_of(model, batch, tally); });
   return tally.scores();
 }
 
@@ -73,8 +72,8 @@ void train(const example::EncodedText& text, const example::Recipe& recipe,
     throw std::runtime_error("the text has " + std::to_string(symbols.numel()) +
                              " characters, and a tenth of it must be longer than --context");
   }
-  const tw::Batches training = passages_of(tw::slice(symbols, 0, 0, -held_out), settings.context,
-                                           {.size = recipe.batch_size, .shuffle = true});
+  tw::Batches training = passages_of(tw::slice(symbols, 0, 0, -held_out), settings.context,
+                                     {.size = recipe.batch_size, .shuffle = true});
   const tw::Batches validation = passages_of(tw::slice(symbols, 0, -held_out, symbols.numel()),
                                              settings.context, {.size = recipe.batch_size});
 
@@ -85,24 +84,30 @@ void train(const example::EncodedText& text, const example::Recipe& recipe,
   const int64_t steps = recipe.epochs * training.size();
   tw::optim::Schedule schedule(
       optimizer, tw::optim::warm_up(steps / 20, tw::optim::cosine(steps - steps / 20, 0.1)));
+  example::Tally tally(device);
 
+  tw::io::Checkpoint checkpoint;
+  checkpoint.track("model", model).track("optimizer", optimizer).track("schedule", schedule);
+  checkpoint.track("batches", training).track("tally", tally);
   example::Progress progress(recipe.epochs, training.size(), device);
-  example::Scores unseen{};
-  for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
-    const example::Scores seen = read(model, training, [&](const tw::Tensor& loss) {
-      loss.backward();
-      tw::nn::clip_grad_norm(parameters, 1);
-      optimizer.step();
-      optimizer.zero_grad();
+  progress.keep(recipe.files, checkpoint);
+
+  while (progress.next_epoch()) {
+    for (const tw::Batch& batch : training) {
+      tw::fused([&] {
+        loss_of(model, batch, tally).backward();
+        tw::nn::clip_grad_norm(parameters, 1);
+        optimizer.step();
+        optimizer.zero_grad();
+      });
       schedule.step();
       progress.end_step();
-    });
+    }
     const tw::NoGrad no_grad;
-    unseen = read(model, validation, [](const tw::Tensor& /*loss*/) {});
-    progress.end_epoch(seen, unseen);
+    progress.end_epoch(tally.take(), validate(model, validation));
     std::cout << '\n' << sample(model, text, settings) << "\n\n" << std::flush;
   }
-  progress.finish("validation loss", unseen.loss);
+  progress.finish("validation loss", progress.validation().loss);
 }
 
 }  // namespace
@@ -114,6 +119,7 @@ int main(int argc, char** argv) {
   const example::Program program{
       .description = "Trains a transformer language model on a text, whose last tenth is held out.",
       .recipe = &recipe,
+      .resumable = true,
       .flags = {
           {"--text", &file, "The file to learn from; by default, tapewind's documentation"},
           {"--layers", &settings.layers, "Blocks of attention and a perceptron"},

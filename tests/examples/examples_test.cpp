@@ -139,24 +139,30 @@ TEST_P(Example, CharRnnLearnsAText) {
 TEST_P(Example, ARunStoppedByCtrlCResumesBitForBit) {
   const StripesFolder data;
   data.write("text", std::string(1200, 'a').append("bc").append(1200, 'd'));
-  const std::string text_flags =
+  const std::string text =
       " --batch-size 2 --sample-length 5 --text " + in_quotes(data.path() / "text");
+  // Each with what it prints early in its run.
+  const std::vector<std::pair<std::string, const char*>> programs{
+      {"mnist --epochs 20" + data.flag(), "\nepoch 1/"},
+      {"rnn --epochs 10" + data.flag(), "\nepoch 1/"},
+      {"cnn --epochs 3" + data.flag(), "\nepoch 1/"},
+      {"char-rnn --epochs 4" + text, "\nepoch 1/"},
+      {"gpt --epochs 10 --layers 1 --width 32 --context 16" + text, "\nepoch 1/"}};
   const std::filesystem::path whole = data.path() / "whole";
   const std::filesystem::path parted = data.path() / "parted";
-  for (const std::string& program :
-       {"mnist" + data.flag(), "rnn" + data.flag(), "char-rnn" + text_flags}) {
+  for (const auto& [program, cue] : programs) {
     SCOPED_TRACE(program);
     const std::string saving = program + " --save " + in_quotes(parted);
-    const Outcome stopped = run_here(saving + " --epochs 100000", "\nepoch 1/");
+    Outcome stopped;
+    // On a busy machine, a run may end before the signal is sent.
+    for (int tries = 0; tries < 5 && stopped.status == 0; ++tries) stopped = run_here(saving, cue);
     ASSERT_EQ(stopped.status, 128 + SIGINT) << stopped.output;
-
-    const std::string epochs =
-        " --epochs " + std::to_string(stopped.figures("\nepoch ").size() + 1);
-    const Outcome resumed = run_here(saving + epochs + " --seed 9 --resume " + in_quotes(parted));
-    const Outcome uninterrupted = run_here(program + epochs + " --save " + in_quotes(whole));
+    const Outcome resumed = run_here(saving + " --seed 9 --resume " + in_quotes(parted));
     ASSERT_EQ(resumed.status, 0) << resumed.output;
-    EXPECT_EQ(resumed.figures("  loss ").size(), 1U);
-    EXPECT_EQ(resumed.figures("  loss ").at(0), uninterrupted.figures("  loss ").back());
+
+    const Outcome uninterrupted = run_here(program + " --save " + in_quotes(whole));
+    EXPECT_EQ((Outcome{0, stopped.output + resumed.output}).figures("loss "),
+              uninterrupted.figures("loss "));
     EXPECT_TRUE(contents_of(parted) == contents_of(whole));
   }
 }
