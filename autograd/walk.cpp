@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/pending.hpp"
+#include "autograd/relay.hpp"
 #include "core/fail.hpp"
 #include "core/pointer_index.hpp"
 #include "ops/reduction.hpp"
@@ -24,7 +25,7 @@ Tensor conformed(Tensor gradient, const Spec& spec) {
   return gradient;
 }
 
-class Walk final : public Backward {
+class Walk final : public Backward, PacedWalk {
  public:
   // Entries before position `earliest` are of no interest, nor is what lies behind the boundary.
   Walk(std::span<const Root> roots, std::uint64_t earliest, BackwardOptions options,
@@ -41,15 +42,15 @@ class Walk final : public Backward {
 
   void to_leaves() {
     for (Visit& visit : visits_) visit.is_target = leaf_that_collects(visit) != nullptr;
-    run();
+    start();
+    if (GradientRelay* relay = gradient_relay.load(std::memory_order_acquire)) {
+      relay->intercept(*this);
+    }
+    finish();
     for (const Visit& visit : visits_) {
       Leaf* leaf = leaf_that_collects(visit);
       Tensor gradient = leaf != nullptr ? std::move(total(visit, 0)) : Tensor();
-      if (!gradient.defined()) continue;
-      leaf->with_gradient([&](Tensor& own) {
-        // `own` is not handed over, so that it survives an error in the addition.
-        own = unshared(own.defined() ? accumulated(std::move(gradient), own) : std::move(gradient));
-      });
+      if (gradient.defined()) add_gradient(*leaf, std::move(gradient));
     }
   }
 
@@ -61,7 +62,8 @@ class Walk final : public Backward {
         fail("grad: the result does not depend on input {}", i);
       }
     }
-    run();
+    start();
+    finish();
     std::vector<Tensor> gradients(targets.size());
     for (std::size_t i = 0; i < targets.size(); ++i) {
       const Edge& edge = edge_of(targets[i]);
@@ -126,6 +128,41 @@ class Walk final : public Backward {
     std::uint64_t position;
     std::uint32_t visit;
   };
+  // A leaf, and how many turns it takes to complete its gradient.
+  struct Completion {
+    auto operator<=>(const Completion&) const = default;
+
+    std::uint32_t turns = 0;
+    std::uint32_t visit = 0;
+  };
+
+  PooledVector<Leaf*> leaves() override {
+    completions_.resize(visits_.size());
+    for (std::uint32_t visit = 0; visit < visits_.size(); ++visit) completions_[visit] = {0, visit};
+    for (std::uint32_t turn = 0; turn < turns_.size(); ++turn) {
+      const Visit& visit = visits_[turns_[turn].visit];
+      for (std::size_t input = 0; input < visit.entry->inputs.size(); ++input) {
+        const std::uint32_t source = sources_[visit.first_source + input];
+        if (source != none) completions_[source].turns = turn + 1;
+      }
+    }
+    std::erase_if(completions_, [&](Completion each) { return !visits_[each.visit].is_target; });
+    std::sort(completions_.begin(), completions_.end());
+    PooledVector<Leaf*> found;
+    for (const Completion& each : completions_) {
+      found.push_back(static_cast<Leaf*>(visits_[each.visit].entry));
+    }
+    return found;
+  }
+
+  Tensor take_gradient(std::size_t position) override {
+    run_until(completions_[position].turns);
+    const Visit& visit = visits_[completions_[position].visit];
+    if (visit.entry->hooks != nullptr) run_hooks(visit);
+    return std::move(total(visit, 0));
+  }
+
+  void run_to_end() override { run_until(turns_.size()); }
 
   static Leaf* leaf_that_collects(const Visit& visit) {
     if (!visit.entry->is_leaf()) return nullptr;
@@ -192,18 +229,25 @@ class Walk final : public Backward {
     }
   }
 
-  void run() {
+  void start() {
     choose_rules();
     for (const Root& root : roots_) {
       const Edge& edge = edge_of(root.output);
       deliver(numbers_[edge.entry.get()], edge.result,
               recording ? root.upstream : root.upstream.detach());
     }
-    for (const Turn& turn : turns_) {
-      Visit& visit = visits_[turn.visit];
+  }
+
+  void run_until(std::size_t turn_count) {
+    while (turns_taken_ < turn_count) {
+      Visit& visit = visits_[turns_[turns_taken_++].visit];
       if (visit.entry->hooks != nullptr) run_hooks(visit);
       if (visit.leads_to_target) run_rule(visit);
     }
+  }
+
+  void finish() {
+    run_to_end();
     for (const Visit& visit : visits_) {
       if (visit.is_target && visit.entry->is_leaf() && visit.entry->hooks != nullptr)
         run_hooks(visit);
@@ -255,11 +299,20 @@ class Walk final : public Backward {
   PooledVector<Turn> turns_;
   PooledVector<std::uint32_t> sources_;
   PooledVector<PendingGradient> pending_;
+  PooledVector<Completion> completions_;
   std::uint32_t pending_count_ = 0;
+  std::size_t turns_taken_ = 0;
   Visit* current_ = nullptr;
 };
 
 }  // namespace
+
+void add_gradient(Leaf& leaf, Tensor gradient) {
+  leaf.with_gradient([&](Tensor& own) {
+    // `own` is not handed over, so that it survives an error in the addition.
+    own = unshared(own.defined() ? accumulated(std::move(gradient), own) : std::move(gradient));
+  });
+}
 
 void walk_to_leaves(std::span<const Root> roots, BackwardOptions options) {
   Walk(roots, 0, options).to_leaves();
