@@ -10,6 +10,9 @@ install(DIRECTORY docs TYPE DOC)
 install(TARGETS tapewind EXPORT tapewind INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT tapewind NAMESPACE tapewind:: FILE tapewindTargets.cmake
   DESTINATION ${package_folder})
+install(TARGETS tapewind_distributed EXPORT tapewind_distributed)
+install(EXPORT tapewind_distributed NAMESPACE tapewind:: FILE tapewindDistributedTargets.cmake
+  DESTINATION ${package_folder})
 
 get_target_property(library_type tapewind TYPE)
 configure_package_config_file(cmake/tapewindConfig.cmake.in tapewindConfig.cmake

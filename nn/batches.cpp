@@ -5,6 +5,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "nn/shard.hpp"
 #include "nn/state.hpp"
 #include "ops/common.hpp"
 #include "tapewind/factories.hpp"
@@ -27,9 +28,13 @@ int64_t row_bytes(const Tensor& data) {
 // The rows of one tensor, in the order of a pass, on the device where they are wanted.
 class RowSource {
  public:
-  // `order` is on the data's device, or undefined for the rows as they lie.
+  // `order` is on the data's device, or undefined for all rows as they lie.
   RowSource(const Tensor& data, Tensor order, Device device, int64_t chunk_rows, int64_t first)
-      : data_(data), order_(std::move(order)), device_(device), chunk_rows_(chunk_rows) {
+      : data_(data),
+        order_(std::move(order)),
+        rows_((order_.defined() ? order_ : data).size(0)),
+        device_(device),
+        chunk_rows_(chunk_rows) {
     if (data.device() == cpu() && !data.requires_grad() && data.numel() > 0) {
       queue_ = backend_for(device).make_upload_queue();
     }
@@ -37,13 +42,13 @@ class RowSource {
     host_rows_ = contiguous(value_of("Batches", data));
     require_submitted(*host_rows_);
     if (order_.defined()) host_order_ = order_.to_vector<int64_t>();
-    if (first < data.size(0)) start_upload(first);
+    if (first < rows_) start_upload(first);
   }
 
   // Chunks must be asked for in turn, from the constructor's `first` on.
   Tensor chunk(int64_t first) {
     const int64_t stop = chunk_end(first);
-    if (!queue_) {
+    if (!queue_ || first == stop) {
       return (order_.defined() ? index_select(data_, 0, slice(order_, 0, first, stop))
                                : slice(data_, 0, first, stop))
           .to(device_);
@@ -53,12 +58,12 @@ class RowSource {
     ValueRef rows = new_value(shape, data_.dtype(), device_);
     rows->buffer->allocate();
     queue_->receive(rows->data());
-    if (stop < data_.size(0)) start_upload(stop);
+    if (stop < rows_) start_upload(stop);
     return make_tensor(std::move(rows));
   }
 
  private:
-  int64_t chunk_end(int64_t first) const { return std::min(first + chunk_rows_, data_.size(0)); }
+  int64_t chunk_end(int64_t first) const { return std::min(first + chunk_rows_, rows_); }
 
   void start_upload(int64_t first) {
     const auto bytes = static_cast<std::size_t>(row_bytes(data_));
@@ -75,12 +80,18 @@ class RowSource {
 
   Tensor data_;
   Tensor order_;
+  int64_t rows_;
   Device device_;
   int64_t chunk_rows_;
   std::unique_ptr<UploadQueue> queue_;
   ValueRef host_rows_;
   std::vector<int64_t> host_order_;
 };
+
+int64_t batch_count(const Batch& data, const BatchOptions& options) {
+  const int64_t rows = data.inputs.size(0);
+  return rows == 0 ? 0 : (rows - 1) / options.size + 1;
+}
 
 // How far a pass has got.
 struct Position {
@@ -133,18 +144,23 @@ class Bookmark {
 class Epoch {
  public:
   Epoch(const Batch& data, const BatchOptions& options, std::shared_ptr<Position> position)
-      : rows_(data.inputs.size(0)),
-        batch_rows_(std::min(options.size, std::max<int64_t>(rows_, 1))),
+      : batches_(batch_count(data, options)),
+        batch_rows_(std::min(rows_of(options.shard, options.size),
+                             std::max<int64_t>(data.inputs.size(0), 1))),
         chunk_rows_(chunk_rows_for(data, options)),
         position_(std::move(position)),
+        order_(own_rows(options.shard, position_->order, data.inputs.size(0), options.size)),
         served_(position_->served * batch_rows_),
         inputs_(source_for(data.inputs, options)),
-        targets_(source_for(data.targets, options)) {}
+        targets_(source_for(data.targets, options)) {
+    if (options.shard.count > 1) in_hand_.emplace();
+  }
 
   // Undefined tensors at the end.
   Batch next() {
-    if (served_ >= rows_) {
+    if (served_ >= batches_ * batch_rows_) {
       position_->served = 0;
+      in_hand_.reset();
       return {};
     }
     const int64_t first = served_ % chunk_rows_;
@@ -153,6 +169,7 @@ class Epoch {
     }
     served_ += batch_rows_;
     ++position_->served;
+    if (in_hand_) in_hand_->set_rows(std::min(batch_rows_, chunk_.inputs.size(0) - first));
     return {slice(chunk_.inputs, 0, first, first + batch_rows_),
             slice(chunk_.targets, 0, first, first + batch_rows_)};
   }
@@ -168,19 +185,20 @@ class Epoch {
   }
 
   RowSource source_for(const Tensor& data, const BatchOptions& options) const {
-    const Tensor& order = position_->order;
-    return {data, order.defined() ? order.to(data.device()) : Tensor(),
+    return {data, order_.defined() ? order_.to(data.device()) : Tensor(),
             options.device.value_or(data.device()), chunk_rows_, served_ - served_ % chunk_rows_};
   }
 
-  int64_t rows_;
-  int64_t batch_rows_;
+  int64_t batches_;
+  int64_t batch_rows_;  // Like all rows from here on, those of this shard only.
   int64_t chunk_rows_;
   std::shared_ptr<Position> position_;
+  Tensor order_;
   int64_t served_;  // Rows.
   RowSource inputs_;
   RowSource targets_;
   Batch chunk_;
+  std::optional<BatchInHand> in_hand_;
 };
 
 }  // namespace detail
@@ -196,14 +214,12 @@ Batches::Batches(const Tensor& inputs, const Tensor& targets, BatchOptions optio
          input_shape, target_shape);
   }
   if (options.size < 1) fail("Batches: size is {}, but must be at least 1", options.size);
+  require_usable(options.shard, options.size);
   if (options.device) backend_for(*options.device);
   data_ = {unshared(inputs), unshared(targets)};
 }
 
-int64_t Batches::size() const {
-  const int64_t rows = data_.inputs.size(0);
-  return rows == 0 ? 0 : (rows - 1) / options_.size + 1;
-}
+int64_t Batches::size() const { return batch_count(data_, options_); }
 
 Batches::Iterator Batches::begin() const {
   Iterator first;

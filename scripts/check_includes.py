@@ -17,6 +17,7 @@ MAY_USE: dict[str, set[str]] = {
     "autograd": {"core", "ops"},
     "nn": {"core", "ops", "autograd", "fusion"},
     "io": {"core", "ops", "autograd", "fusion", "nn"},
+    "distributed": {"core", "ops", "autograd", "nn", "backends/cuda"},
     "inspect": {"core", "nn"},
     "interop": {"core", "ops"},
 }
@@ -26,6 +27,7 @@ IMPLEMENTED_IN = {
     "autograd.hpp": "autograd",
     "batches.hpp": "nn",
     "borrow.hpp": "interop",
+    "distributed.hpp": "distributed",
     "distributions.hpp": "nn",
     "factories.hpp": "ops",
     "fused.hpp": "fusion",

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "tapewind/state_dict.hpp"
 #include "tapewind/tensor.hpp"
@@ -18,12 +19,22 @@ struct Batch {
   Tensor inputs, targets;
 };
 
+/// One of several processes that share out every batch, row by row in turn.
+struct Shard {
+  int index = 0;
+  int count = 1;
+  /// Called at the start of a pass, to make the order of its rows the same in all of them.
+  void (*agree_on_order)(std::span<int64_t> order, int64_t batch_size) = nullptr;
+};
+
 struct BatchOptions {
   int64_t size = 1;
   bool shuffle = false;  ///< A new order on each pass, which follows `manual_seed`.
   /// Where batches are wanted; unset, where the data is. Data on the host reaches a GPU through
   /// pinned memory, and the next batch is uploaded while this one is in use.
   std::optional<Device> device{};
+  /// `size` is that of the whole batch. Of a short last one, a shard's part may be empty.
+  Shard shard{};
 };
 
 /// Serves a data set in batches along its first axis. The last batch may be short.

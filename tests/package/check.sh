@@ -12,6 +12,16 @@ mv "$scratch/installed" "$scratch/moved"
 "$cmake" -S "$(dirname "$0")/user" -B "$scratch/build" -DCMAKE_PREFIX_PATH="$scratch/moved" "$@"
 "$cmake" --build "$scratch/build"
 "$scratch/build/user"
+if [[ $(ldd "$scratch/build/user") == *libmpi* ]]; then
+  echo "a program that did not ask for MPI loads it" && exit 1
+fi
+
+"$cmake" -S "$(dirname "$0")/replicas" -B "$scratch/replicas" -DCMAKE_PREFIX_PATH="$scratch/moved" "$@"
+"$cmake" --build "$scratch/replicas"
+[[ $("$scratch/replicas/replicas") == 1 ]]
+if [[ -n ${MPIRUN:-} ]]; then
+  [[ $("$(dirname "$0")/../distributed/mpirun_here" 2 "$scratch/replicas/replicas") == 1.5 ]]
+fi
 
 shopt -s nullglob
 for program in "$scratch"/moved/bin/*; do "$program" --help >/dev/null; done

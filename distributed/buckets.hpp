@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include "core/entry.hpp"
+
+namespace tapewind::detail {
+
+// Gradients of one type and device that travel as one array.
+struct Bucket {
+  DType dtype;
+  Device device;
+  PooledVector<std::size_t> members{};
+  int64_t numel = 0;
+};
+
+// Takes gradients in the order in which they are complete, and returns buckets in the order in
+// which those are. A bucket is full at `bytes`. A gradient that would fill one travels alone,
+// uncopied.
+PooledVector<Bucket> fill_buckets(std::span<const Spec* const> gradients, std::size_t bytes);
+
+}  // namespace tapewind::detail

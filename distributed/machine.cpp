@@ -1,0 +1,55 @@
+#include "distributed/machine.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#if TAPEWIND_CUDA
+#include "backends/cuda/backend.hpp"
+#include "backends/cuda/runtime/handles.hpp"
+#endif
+
+namespace tapewind::detail {
+namespace {
+
+struct Residence {
+  std::array<char, 256> host;
+  cpu_set_t processors;
+};
+
+Residence own_residence() {
+  Residence own{};
+  gethostname(own.host.data(), own.host.size() - 1);
+  sched_getaffinity(0, sizeof own.processors, &own.processors);
+  return own;
+}
+
+}  // namespace
+
+Seat find_seat(Peers& peers) {
+  const Residence own = own_residence();
+  const std::vector<Residence> all = peers.gather({"joining the world"}, own);
+  const auto is_neighbour = [&](const Residence& other) { return other.host == own.host; };
+  const auto competes = [&](const Residence& other) {
+    cpu_set_t common;
+    CPU_AND(&common, &own.processors, &other.processors);
+    return is_neighbour(other) && CPU_COUNT(&common) > 0;
+  };
+  const auto competitors = static_cast<int>(std::count_if(all.begin(), all.end(), competes));
+  return {static_cast<int>(std::count_if(all.begin(), all.begin() + peers.rank(), is_neighbour)),
+          std::max(CPU_COUNT(&own.processors) / std::max(competitors, 1), 1)};
+}
+
+std::optional<Device> take_gpu([[maybe_unused]] int local_rank) {
+#if TAPEWIND_CUDA
+  if (const int count = cuda_backend::device_count(); count > 0) {
+    // Or every rank would also take memory on the first GPU, for a context that it never uses.
+    cuda_backend::check(cudaSetDevice(local_rank % count), "choosing a GPU");
+    return cuda(local_rank % count);
+  }
+#endif
+  return std::nullopt;
+}
+
+}  // namespace tapewind::detail

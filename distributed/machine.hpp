@@ -1,0 +1,21 @@
+// Sharing a machine with other ranks.
+#pragma once
+
+#include <optional>
+
+#include "distributed/peers.hpp"
+
+namespace tapewind::detail {
+
+struct Seat {
+  int local_rank = 0;
+  int processors = 1;  // This rank's share of those that it may run on.
+};
+
+// All ranks call it.
+Seat find_seat(Peers& peers);
+
+// Makes the GPU of a local rank this thread's current one. Nothing if there are no GPUs.
+std::optional<Device> take_gpu(int local_rank);
+
+}  // namespace tapewind::detail

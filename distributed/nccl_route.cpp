@@ -1,0 +1,158 @@
+#include <dlfcn.h>
+#include <nccl.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "backends/cuda/runtime/handles.hpp"
+#include "core/submit.hpp"
+#include "distributed/route.hpp"
+
+namespace tapewind::detail {
+namespace {
+
+using cuda_backend::check;
+
+constexpr const char* ordering = "ordering a transfer between GPUs";
+
+// The library is large, so it is loaded only by a program that has a use for it.
+struct Nccl {
+  static std::optional<Nccl> load() {
+    for (const char* file : {"libnccl.so.2", TAPEWIND_NCCL_FILE}) {
+      if (void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL)) return Nccl{library};
+    }
+    return std::nullopt;
+  }
+
+  template <class Function>
+  Function* find(const char* name) const {
+    void* symbol = dlsym(library, name);
+    if (symbol == nullptr) fail("distributed: this NCCL has no {}; install a newer one", name);
+    return reinterpret_cast<Function*>(symbol);
+  }
+
+  void require(ncclResult_t status) const {
+    if (status == ncclSuccess) return;
+    fail("distributed: NCCL failed: {}; NCCL_DEBUG=WARN has it say more",
+         ncclGetErrorString(status));
+  }
+
+  void* library;
+#define TAPEWIND_FROM_NCCL(name) decltype(::name)* name = find<decltype(::name)>(#name)
+  TAPEWIND_FROM_NCCL(ncclAllReduce);
+  TAPEWIND_FROM_NCCL(ncclBroadcast);
+  TAPEWIND_FROM_NCCL(ncclCommDestroy);
+  TAPEWIND_FROM_NCCL(ncclCommInitRank);
+  TAPEWIND_FROM_NCCL(ncclGetErrorString);
+  TAPEWIND_FROM_NCCL(ncclGetUniqueId);
+#undef TAPEWIND_FROM_NCCL
+};
+
+ncclDataType_t nccl_type(DType dtype) {
+  if (dtype == DType::float32) return ncclFloat32;
+  return dtype == DType::float64 ? ncclFloat64 : ncclInt64;
+}
+
+// Its kernels go ahead of the backward pass's, since other GPUs are waiting for them.
+cuda_backend::Stream make_urgent_stream() {
+  int lowest = 0;
+  int highest = 0;
+  cudaStream_t stream = nullptr;
+  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "making a stream");
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest), "making a stream");
+  return cuda_backend::Stream(stream);
+}
+
+// Transfers run on a stream of their own, and the host never waits for them.
+class NcclRoute final : public Route {
+ public:
+  // The GPU must be the current one.
+  NcclRoute(Peers& peers, const Nccl& nccl, Device gpu)
+      : peers_(peers), nccl_(nccl), backend_(backend_for(gpu)) {
+    ncclUniqueId id{};
+    if (peers.rank() == 0) nccl_.require(nccl_.ncclGetUniqueId(&id));
+    id = peers.gather({"starting NCCL"}, id).front();
+    nccl_.require(nccl_.ncclCommInitRank(&communicator_, peers.size(), id, peers.rank()));
+    static_cast<void>(cudaGetLastError());  // NCCL probes for features that may be missing.
+  }
+
+  ~NcclRoute() override {
+    static_cast<void>(cudaStreamSynchronize(stream_.get()));
+    nccl_.ncclCommDestroy(communicator_);
+  }
+
+  void start(const Activity& activity, Combine how, ValueRef array, Overlap /*overlap*/) override {
+    require_submitted(*array);
+    peers_.meet(activity);
+    if (array->numel() == 0) return;
+    const Transfer& transfer = transfers_.emplace_back(Transfer{how, std::move(array)});
+    backend_.run_foreign([&](void* main_stream) {
+      follow(static_cast<cudaStream_t>(main_stream), stream_.get());
+      nccl_.require(enqueue(transfer));
+      static_cast<void>(cudaGetLastError());
+    });
+  }
+
+  void finish() override {
+    if (transfers_.empty()) return;
+    backend_.run_foreign(
+        [&](void* main_stream) { follow(stream_.get(), static_cast<cudaStream_t>(main_stream)); });
+    transfers_.clear();
+  }
+
+ private:
+  struct Transfer {
+    Combine how;
+    ValueRef array;
+  };
+
+  // Makes `follower` wait for what `leader` has been given so far.
+  void follow(cudaStream_t leader, cudaStream_t follower) const {
+    check(cudaEventRecord(event_.get(), leader), ordering);
+    check(cudaStreamWaitEvent(follower, event_.get()), ordering);
+  }
+
+  ncclResult_t enqueue(const Transfer& transfer) const {
+    const Value& array = *transfer.array;
+    const auto count = static_cast<std::size_t>(array.numel());
+    if (transfer.how == Combine::those_of_first) {
+      return nccl_.ncclBroadcast(array.data(), array.data(), count * size_of(array.dtype),
+                                 ncclUint8, 0, communicator_, stream_.get());
+    }
+    return nccl_.ncclAllReduce(array.data(), array.data(), count, nccl_type(array.dtype),
+                               transfer.how == Combine::sum ? ncclSum : ncclMax, communicator_,
+                               stream_.get());
+  }
+
+  Peers& peers_;
+  Nccl nccl_;
+  Backend& backend_;
+  cuda_backend::Stream stream_ = make_urgent_stream();
+  cuda_backend::Event event_ = cuda_backend::make_event();
+  ncclComm_t communicator_ = nullptr;
+  std::vector<Transfer> transfers_;
+};
+
+// A GPU's number will not do: each rank may have been shown other GPUs.
+using GpuIdentity = std::array<char, sizeof(cudaUUID_t)>;
+
+GpuIdentity identify(Device gpu) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, gpu.index), "describing the GPU");
+  return std::bit_cast<GpuIdentity>(properties.uuid);
+}
+
+}  // namespace
+
+std::unique_ptr<Route> make_nccl_route(Peers& peers, Device gpu) {
+  std::vector<GpuIdentity> gpus = peers.gather({"comparing GPUs"}, identify(gpu));
+  std::sort(gpus.begin(), gpus.end());
+  if (std::adjacent_find(gpus.begin(), gpus.end()) != gpus.end()) return nullptr;
+
+  const std::optional<Nccl> nccl = Nccl::load();
+  if (peers.meet({"looking for NCCL"}, nccl ? 0 : 1) != 0) return nullptr;
+  const cuda_backend::CurrentDevice current(gpu.index);
+  return std::make_unique<NcclRoute>(peers, *nccl, gpu);
+}
+
+}  // namespace tapewind::detail

@@ -1,0 +1,14 @@
+// Takes the place of mpi.cpp in a build without MPI, where only a world of one can be had.
+#include "core/fail.hpp"
+#include "distributed/engine.hpp"
+
+namespace tapewind::detail {
+
+std::unique_ptr<Engine> start_mpi() {
+  if (!was_launched()) return nullptr;
+  fail(
+      "World: this tapewind was built without MPI, so its processes cannot work together; install "
+      "Open MPI and configure it with -DTAPEWIND_MPI=ON");
+}
+
+}  // namespace tapewind::detail

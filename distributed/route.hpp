@@ -1,0 +1,33 @@
+// How the values on one device are combined with those of the other ranks.
+#pragma once
+
+#include "core/value.hpp"
+#include "distributed/peers.hpp"
+
+namespace tapewind::detail {
+
+// Whether the caller has other work for the time that a transfer takes.
+enum class Overlap : bool { no, yes };
+
+// "cpu" or "cuda": what ranks must agree on about a device.
+inline const char* kind_of(Device device) { return device == cpu() ? "cpu" : "cuda"; }
+
+// It holds each array until its transfer has finished, so one whose rank has given up must never be
+// destroyed.
+class Route {
+ public:
+  virtual ~Route() = default;
+
+  // Starts to overwrite `array`, which is contiguous and which nobody has read yet.
+  virtual void start(const Activity& activity, Combine how, ValueRef array, Overlap overlap) = 0;
+  // Work that is submitted after this sees the results.
+  virtual void finish() = 0;
+};
+
+// For any device.
+std::unique_ptr<Route> make_host_route(Peers& peers);
+
+// All ranks call it. Null on all of them if any lacks NCCL, or if two share a GPU.
+std::unique_ptr<Route> make_nccl_route(Peers& peers, Device gpu);
+
+}  // namespace tapewind::detail

@@ -1,0 +1,57 @@
+#include "nn/shard.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/fail.hpp"
+#include "tapewind/factories.hpp"
+
+namespace tapewind::detail {
+namespace {
+
+// The outermost first. They are held weakly, since a pass may end on another thread.
+std::vector<std::weak_ptr<std::atomic<int64_t>>>& passes_under_way() {
+  thread_local std::vector<std::weak_ptr<std::atomic<int64_t>>> passes;
+  std::erase_if(passes, [](const auto& pass) { return pass.expired(); });
+  return passes;
+}
+
+}  // namespace
+
+void require_usable(const Shard& shard, int64_t batch_size) {
+  if (shard.index < 0 || shard.index >= shard.count) {
+    fail("Batches: there is no shard {} among {}; they are numbered from 0", shard.index,
+         shard.count);
+  }
+  if (batch_size < shard.count) {
+    fail("Batches: size is {}, but must be at least {}, since that many shards share each batch",
+         batch_size, shard.count);
+  }
+}
+
+Tensor own_rows(const Shard& shard, const Tensor& order, int64_t rows, int64_t batch_size) {
+  if (shard.count == 1) return order;
+  std::vector<int64_t> all(static_cast<std::size_t>(rows));
+  if (order.defined()) {
+    all = order.to_vector<int64_t>();
+  } else {
+    std::iota(all.begin(), all.end(), 0);
+  }
+  if (shard.agree_on_order != nullptr) shard.agree_on_order(all, batch_size);
+  std::vector<int64_t> own;
+  for (int64_t position = 0; position < rows; ++position) {
+    if (position % batch_size % shard.count != shard.index) continue;
+    own.push_back(all[static_cast<std::size_t>(position)]);
+  }
+  return tensor(own, {std::ssize(own)});
+}
+
+BatchInHand::BatchInHand() { passes_under_way().emplace_back(rows_); }
+
+std::optional<int64_t> rows_in_hand() {
+  const auto& passes = passes_under_way();
+  const auto rows = passes.empty() ? nullptr : passes.back().lock();
+  return rows ? std::optional(rows->load()) : std::nullopt;
+}
+
+}  // namespace tapewind::detail
