@@ -14,9 +14,11 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   example::Cnn model;
   model.to(device);
   std::cout << tw::nn::summary(model) << std::flush;
-  tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
-                      {.size = recipe.batch_size, .shuffle = true});
-  tw::optim::AdamW optimizer(model.parameters(), {.lr = recipe.lr});
+  tw::Batches batches(
+      data.train.images.to(device), data.train.labels.to(device),
+      {.size = recipe.batch_size, .shuffle = true, .shard = example::world().shard()});
+  auto optimizer =
+      example::world().wrap(model, tw::optim::AdamW(model.parameters(), {.lr = recipe.lr}));
   tw::optim::Schedule schedule(optimizer, tw::optim::cosine(recipe.epochs * batches.size()));
   example::Tally tally(device);
 
@@ -24,7 +26,7 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   checkpoint.track("model", model).track("optimizer", optimizer).track("schedule", schedule);
   checkpoint.track("batches", batches).track("tally", tally);
   example::Progress progress(recipe.epochs, batches.size(), device);
-  progress.keep(recipe.files, checkpoint);
+  progress.keep(recipe.files, checkpoint, [&] { tally.pool(); });
 
   while (progress.next_epoch()) {
     model.train();
@@ -39,6 +41,7 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
       progress.end_step();
     }
     model.eval();
+    example::world().broadcast(model);  // Each rank has kept batch norm statistics of its own.
     progress.end_epoch(tally.take(), example::evaluate(std::cref(model), data.test, device));
   }
   progress.finish("test accuracy", progress.validation().accuracy);
@@ -52,7 +55,8 @@ int main(int argc, char** argv) {
   const example::Program program{.description = "Trains a convolutional network on MNIST.",
                                  .recipe = &recipe,
                                  .mnist_folder = &folder,
-                                 .resumable = true};
+                                 .resumable = true,
+                                 .distributable = true};
   return example::run(program, argc, argv, [&](tw::Device device) {
     train(tw::io::load_mnist(folder), recipe, device);
   });

@@ -33,16 +33,18 @@ struct Mlp : tw::nn::Module {
 void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device device) {
   Mlp model;
   model.to(device);
-  tw::optim::SGD optimizer(model.parameters(), {.lr = recipe.lr});
-  tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
-                      {.size = recipe.batch_size, .shuffle = true});
+  auto optimizer =
+      example::world().wrap(model, tw::optim::SGD(model.parameters(), {.lr = recipe.lr}));
+  tw::Batches batches(
+      data.train.images.to(device), data.train.labels.to(device),
+      {.size = recipe.batch_size, .shuffle = true, .shard = example::world().shard()});
   example::Tally tally(device);
 
   tw::io::Checkpoint checkpoint;
   checkpoint.track("model", model).track("optimizer", optimizer);
   checkpoint.track("batches", batches).track("tally", tally);
   example::Progress progress(recipe.epochs, batches.size(), device);
-  progress.keep(recipe.files, checkpoint);
+  progress.keep(recipe.files, checkpoint, [&] { tally.pool(); });
 
   while (progress.next_epoch()) {
     for (const tw::Batch& batch : batches) {
@@ -78,6 +80,7 @@ int main(int argc, char** argv) {
       .recipe = &recipe,
       .mnist_folder = &folder,
       .resumable = true,
+      .distributable = true,
       .flags = {{"--load", &weights,
                  "Tests the model in a saved run or safetensors file, and does not train"}}};
   return example::run(program, argc, argv, [&](tw::Device device) {

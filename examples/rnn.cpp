@@ -48,16 +48,17 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   Reader<Recurrent> model;
   model.to(device);
   const std::vector<tw::Tensor> parameters = model.parameters();
-  tw::optim::Adam optimizer(parameters, {.lr = recipe.lr});
-  tw::Batches batches(data.train.images.to(device), data.train.labels.to(device),
-                      {.size = recipe.batch_size, .shuffle = true});
+  auto optimizer = example::world().wrap(model, tw::optim::Adam(parameters, {.lr = recipe.lr}));
+  tw::Batches batches(
+      data.train.images.to(device), data.train.labels.to(device),
+      {.size = recipe.batch_size, .shuffle = true, .shard = example::world().shard()});
   example::Tally tally(device);
 
   tw::io::Checkpoint checkpoint;
   checkpoint.track("model", model).track("optimizer", optimizer);
   checkpoint.track("batches", batches).track("tally", tally);
   example::Progress progress(recipe.epochs, batches.size(), device);
-  progress.keep(recipe.files, checkpoint);
+  progress.keep(recipe.files, checkpoint, [&] { tally.pool(); });
 
   while (progress.next_epoch()) {
     for (const tw::Batch& batch : batches) {
@@ -88,6 +89,7 @@ int main(int argc, char** argv) {
       .recipe = &recipe,
       .mnist_folder = &folder,
       .resumable = true,
+      .distributable = true,
       .flags = {{"--layer", &use_layer, "Use nn::RNN in place of a loop over the cell"}}};
   return example::run(program, argc, argv, [&](tw::Device device) {
     const auto train_it = use_layer ? train<tw::nn::RNN> : train<tw::nn::RNNCell>;

@@ -17,10 +17,13 @@ class Tally {
   // `logits` are [n, classes], and `loss` is their mean loss.
   void add(const tapewind::Tensor& loss, const tapewind::Tensor& logits,
            const tapewind::Tensor& labels);
+  // Over all ranks, each of which must ask.
   Scores scores() const;
   // The same, and it starts again.
   Scores take();
 
+  // Moves every rank's sums to the first, which is the one that saves and loads them.
+  void pool();
   tapewind::StateDict state_dict() const;
   void load_state_dict(const tapewind::StateDict& state);
 
@@ -30,7 +33,7 @@ class Tally {
   int64_t examples_ = 0;
 };
 
-// Scores a model on examples that it is not being trained on.
+// Scores a model on examples that it is not being trained on. The ranks share the work.
 Scores evaluate(const tapewind::Function& model, const tapewind::io::Examples& examples,
                 tapewind::Device device);
 

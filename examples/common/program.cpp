@@ -44,6 +44,7 @@ int run(const Program& program, int argc, char** argv,
   int threads = 0;
   std::uint64_t seed = 0;
   bool eager = false;
+  bool distributed = false;
 
   CLI::App app(program.description);
   if (program.mnist_folder != nullptr) {
@@ -65,11 +66,16 @@ int run(const Program& program, int argc, char** argv,
         ->check(complaint_unless_in_a_folder);
     add(app, {"--resume", &files.resume, "A saved run to go on with, at its own learning rate"});
   }
+  if (program.distributable) {
+    add(app,
+        {"--distributed", &distributed, "Share each batch among the ranks that mpirun starts"});
+  }
   add(app, {"--device", &device, "auto, cpu, cuda or cuda:N"});
   add(app, {"--threads", &threads, "The most CPU threads to use"});
   add(app, {"--eager", &eager, "Run each op at once, as if `fused` were not there"});
   CLI11_PARSE(app, argc, argv);
 
+  const Rank rank(distributed);
   if (threads > 0) tw::set_num_threads(threads);
   // A step must round alike whether or not it is the first after `--resume`.
   if (program.resumable && std::getenv("TAPEWIND_FUSE") == nullptr) {
@@ -77,10 +83,12 @@ int run(const Program& program, int argc, char** argv,
   }
   if (eager) tw::set_fusion(tw::Fusion::off);
   tw::manual_seed(seed);
-  body(tw::device(device));
+  try {
+    body(world().device(device));
+  } catch (const Stopped& stopped) {
+    return 128 + stopped.signal;
+  }
   return 0;
-} catch (const Stopped& stopped) {
-  return 128 + stopped.signal;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "ranks.hpp"
 #include "saving.hpp"
 
 namespace example {
@@ -32,6 +33,7 @@ struct Program {
   Recipe* recipe = nullptr;             // Also adds `--seed`.
   std::string* mnist_folder = nullptr;  // Adds `--data`, which defaults to $MNIST_DIR.
   bool resumable = false;               // Adds `--save` and `--resume`.
+  bool distributable = false;           // Adds `--distributed`.
   std::vector<Flag> flags{};
 };
 

@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <string>
 
+#include "ranks.hpp"
+
 namespace example {
 namespace {
 
@@ -20,14 +22,21 @@ Progress::Progress(int epochs, int64_t steps_per_epoch, tapewind::Device device)
     : epochs_(epochs), steps_per_epoch_(steps_per_epoch), on_terminal_(isatty(STDOUT_FILENO) != 0) {
   std::printf("training on %s, %" PRId64 " steps per epoch\n", to_string(device).c_str(),
               steps_per_epoch);
+  using tapewind::distributed::Transport;
+  if (const Transport transport = world().transport(device); transport != Transport::none) {
+    on_terminal_ = false;  // mpirun poses as one, wherever its own output goes.
+    std::printf("world of %d, through %s\n", world().size(),
+                transport == Transport::nccl ? "NCCL" : "MPI");
+  }
   std::fflush(stdout);
 }
 
-void Progress::keep(const Files& files, tapewind::io::Checkpoint checkpoint) {
+void Progress::keep(const Files& files, tapewind::io::Checkpoint checkpoint,
+                    std::function<void()> before_saving) {
   checkpoint.track("epoch", epoch_).track("step", step_);
   checkpoint.track("validation_loss", validation_.loss);
   checkpoint.track("validation_accuracy", validation_.accuracy);
-  saving_.emplace(files, std::move(checkpoint));
+  saving_.emplace(files, std::move(checkpoint), std::move(before_saving));
   if (files.resume.empty()) return;
   std::printf("resuming after %d epochs and %" PRId64 " steps\n", epoch_ - 1, step_);
   std::fflush(stdout);

@@ -14,7 +14,8 @@ class Progress {
   Progress(int epochs, int64_t steps_per_epoch, tapewind::Device device);
 
   // Has the run saved and resumed as `files` says. The checkpoint tracks all that a step changes.
-  void keep(const Files& files, tapewind::io::Checkpoint checkpoint);
+  void keep(const Files& files, tapewind::io::Checkpoint checkpoint,
+            std::function<void()> before_saving = {});
 
   // Whether there is another. The epoch that has just ended is saved.
   bool next_epoch();

@@ -3,6 +3,8 @@
 #include <csignal>
 #include <cstdio>
 
+#include "ranks.hpp"
+
 namespace example {
 namespace {
 
@@ -17,8 +19,9 @@ void catch_once(int signal) {
 
 }  // namespace
 
-Saving::Saving(const Files& files, tapewind::io::Checkpoint checkpoint)
-    : file_(files.save), checkpoint_(std::move(checkpoint)) {
+Saving::Saving(const Files& files, tapewind::io::Checkpoint checkpoint,
+               std::function<void()> prepare)
+    : file_(files.save), checkpoint_(std::move(checkpoint)), prepare_(std::move(prepare)) {
   if (!files.resume.empty()) checkpoint_.load(files.resume);
   if (file_.empty()) return;
   catch_once(SIGINT);
@@ -26,14 +29,16 @@ Saving::Saving(const Files& files, tapewind::io::Checkpoint checkpoint)
 }
 
 void Saving::save() const {
-  if (!file_.empty()) checkpoint_.save(file_);
+  if (file_.empty()) return;
+  if (prepare_) prepare_();
+  if (world().is_first()) checkpoint_.save(file_);
 }
 
 void Saving::stop_if_asked() const {
-  if (signal_caught == 0) return;
+  if (file_.empty() || !world().any(signal_caught != 0)) return;
   save();
   std::printf("\nstopped and saved; to go on, add --resume %s\n", file_.c_str());
-  throw Stopped(signal_caught);
+  throw Stopped(signal_caught != 0 ? signal_caught : SIGTERM);
 }
 
 tapewind::StateDict weights_in(const std::string& file) {

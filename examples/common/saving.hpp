@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <string>
 #include <tapewind/tapewind.hpp>
 
@@ -22,16 +23,18 @@ struct Stopped : std::exception {
 // run to stop.
 class Saving {
  public:
-  // Resumes the run, if there is a file to resume from.
-  Saving(const Files& files, tapewind::io::Checkpoint checkpoint);
+  // Resumes the run, if there is a file to resume from. Only the first rank saves, after all have
+  // called `prepare`.
+  Saving(const Files& files, tapewind::io::Checkpoint checkpoint, std::function<void()> prepare);
 
   void save() const;
-  // Saves and throws Stopped, if the run was asked to stop.
+  // Saves and throws Stopped, if any rank was asked to stop.
   void stop_if_asked() const;
 
  private:
   std::string file_;
   tapewind::io::Checkpoint checkpoint_;
+  std::function<void()> prepare_;
 };
 
 // The model's weights in a checkpoint, or else the tensors of a plain safetensors file.

@@ -4,3 +4,8 @@ target_compile_definitions(test_examples PRIVATE EXAMPLES_FOLDER="$<TARGET_FILE_
 add_dependencies(test_examples
   tapewind-cartpole tapewind-cnn tapewind-gpt tapewind-pinn
   tapewind-char-rnn tapewind-mnist tapewind-quickstart tapewind-rnn tapewind-softmax)
+if(TAPEWIND_HAS_MPI)
+  target_compile_definitions(test_examples PRIVATE
+    MPIRUN_HERE="'${PROJECT_SOURCE_DIR}/tests/distributed/mpirun_here'")
+  set_tests_properties(examples PROPERTIES ENVIRONMENT MPIRUN=${MPIEXEC_EXECUTABLE})
+endif()

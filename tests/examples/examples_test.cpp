@@ -38,8 +38,10 @@ struct Outcome {
 };
 
 // It is sent Ctrl-C once it has printed `cue`, if that is given.
-Outcome run(const std::string& name_and_flags, const char* cue = nullptr) {
-  const std::string command = "echo $$; exec '" EXAMPLES_FOLDER "'/tapewind-" + name_and_flags;
+Outcome run(const std::string& name_and_flags, const char* cue = nullptr,
+            const std::string& launcher = "") {
+  const std::string command =
+      "echo $$; exec " + launcher + " '" EXAMPLES_FOLDER "'/tapewind-" + name_and_flags;
   FILE* pipe = popen((command + " 2>&1").c_str(), "r");
   pid_t process = 0;
   EXPECT_EQ(std::fscanf(pipe, "%d%*c", &process), 1);
@@ -166,6 +168,29 @@ TEST_P(Example, ARunStoppedByCtrlCResumesBitForBit) {
     EXPECT_TRUE(contents_of(parted) == contents_of(whole));
   }
 }
+
+#ifdef MPIRUN_HERE
+TEST_P(Example, RanksReportWhatOneProcessWouldAndResumeAtAnotherSize) {
+  const StripesFolder data;
+  const std::string file = in_quotes(data.path() / "run");
+  const std::string mnist = "mnist --batch-size 8 --device " + to_string(device()) + data.flag();
+  const auto on = [](const char* ranks, const std::string& command, const char* cue = nullptr) {
+    return run(command + " --distributed", cue, std::string(MPIRUN_HERE " ") + ranks);
+  };
+  const Outcome stopped = on("3", mnist + " --epochs 100000 --save " + file, "\nepoch 1/");
+  ASSERT_TRUE(stopped.says("world of 3") && stopped.says("stopped and saved")) << stopped.output;
+
+  const std::string epochs = " --epochs " + std::to_string(stopped.figures("\nepoch ").size() + 1);
+  const Outcome resumed = on("2", mnist + epochs + " --resume " + file);
+  const Outcome alone = run(mnist + epochs + " --distributed");
+  EXPECT_EQ(resumed.last_figure("test accuracy"), alone.last_figure("test accuracy"));
+  ASSERT_EQ(resumed.figures("  loss ").size(), 1U) << resumed.output;
+  // Both are printed to four places.
+  EXPECT_NEAR(stopped.figures("  loss ").at(0), alone.figures("  loss ").at(0), 1.5e-4);
+  EXPECT_NEAR(resumed.figures("  loss ").at(0), alone.figures("  loss ").back(), 1.5e-4);
+  EXPECT_TRUE(run(mnist, nullptr, MPIRUN_HERE " 2").says("--distributed was not given"));
+}
+#endif
 
 TEST_P(Example, MnistTestsTheModelThatItSaved) {
   const StripesFolder data;
