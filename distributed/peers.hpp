@@ -20,7 +20,7 @@ class Note {
   Note() = default;
   template <class... Args>
   Note(fmt::format_string<Printable<Args>...> format, const Args&... arguments) {
-    fmt::format_to_n(characters_.data(), Capacity - 1, format, printable(arguments)...);
+    fmt::format(format, printable(arguments)...).copy(characters_.data(), Capacity - 1);
   }
 
   std::string_view text() const { return characters_.data(); }
