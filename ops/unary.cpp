@@ -17,6 +17,26 @@ constexpr double inv_sqrtpi = std::numbers::inv_sqrtpi;
 // This gradient is 0 even where the one from above is not finite.
 constexpr auto of_a_staircase = [](const auto& at) { return 0 * sign(at.grad); };
 
+// The gradients of tanh and sigmoid, given their results, are ops of their own: networks that are
+// differentiated twice or more spend most of their time here, and so save and store less.
+Term through_tanh(Term grad, Term y) { return grad * (1 - y * y); }
+Tensor through_tanh(const Tensor& grad, const Tensor& y) {
+  static const Pointwise op(
+      "tanh_backward", Typing::floating, [](Term g, Term a) { return through_tanh(g, a); },
+      [](const auto& at) { return through_tanh(at.grad, at.other); },
+      [](const auto& at) { return -2 * (at.grad * at.x) * at.other; });
+  return op(grad, y);
+}
+
+Term through_sigmoid(Term grad, Term y) { return grad * (1 - y) * y; }
+Tensor through_sigmoid(const Tensor& grad, const Tensor& y) {
+  static const Pointwise op(
+      "sigmoid_backward", Typing::floating, [](Term g, Term a) { return through_sigmoid(g, a); },
+      [](const auto& at) { return through_sigmoid(at.grad, at.other); },
+      [](const auto& at) { return at.grad * at.x * (1 - 2 * at.other); });
+  return op(grad, y);
+}
+
 }  // namespace
 
 Tensor operator-(const Tensor& x) {
@@ -119,14 +139,14 @@ Tensor cos(const Tensor& x) {
 Tensor tanh(const Tensor& x) {
   static const Pointwise op(
       "tanh", Typing::floating, [](Term a) { return tanh(a); },
-      [](const auto& at) { return at.grad * (1 - at.result * at.result); });
+      [](const auto& at) { return through_tanh(at.grad, at.result); });
   return op(x);
 }
 
 Tensor sigmoid(const Tensor& x) {
   static const Pointwise op(
       "sigmoid", Typing::floating, [](Term a) { return sigmoid(a); },
-      [](const auto& at) { return at.grad * (1 - at.result) * at.result; });
+      [](const auto& at) { return through_sigmoid(at.grad, at.result); });
   return op(x);
 }
 
