@@ -6,6 +6,8 @@ if(NOT TAPEWIND_HAS_MPI)
   return()
 endif()
 
+target_sources(test_distributed PRIVATE overlap_test.cpp)
+target_link_libraries(test_distributed PRIVATE MPI::MPI_CXX)
 foreach(ranks 1 2 3)
   add_test(NAME distributed.${ranks} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mpirun_here ${ranks}
     $<TARGET_FILE:test_distributed> --gtest_brief=1)
