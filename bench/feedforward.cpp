@@ -77,6 +77,15 @@ Setup relu_mlp(const std::vector<int64_t>& widths, int64_t batch) {
   return classifier<tw::optim::SGD>(widths, tw::relu, tw::optim::SgdOptions{.lr = 0.003}, batch);
 }
 
+Setup in_bfloat16(const Setup& setup) {
+  return [setup](tw::Device device) -> Step {
+    return [step = setup(device)] {
+      const tw::Autocast autocast;
+      return step();
+    };
+  };
+}
+
 Step residual_mlp(tw::Device device) {
   const tw::Tensor inputs = tw::rand({examples, 32}, {.device = device});
   const tw::Tensor targets = tw::rand({examples, 8}, {.device = device});
@@ -90,7 +99,9 @@ void add_feedforward_workloads() {
   add_throughput("mlp_b16", On::both, relu_mlp({784, 300, 100, 10}, 16));
   add_throughput("mlp_b256", On::both, relu_mlp({784, 300, 100, 10}, 256));
   add_throughput("mlp_tiny", On::both, relu_mlp({8, 64, 64, 4}, 32));
-  add_throughput("mlp_wide", On::gpu, relu_mlp({4096, 4096, 4096, 10}, 4096));
+  const Setup wide = relu_mlp({4096, 4096, 4096, 10}, 4096);
+  add_throughput("mlp_wide", On::gpu, wide);
+  add_throughput("mlp_wide_bfloat16", On::gpu, in_bfloat16(wide));
   add_throughput(
       "tanh_mlp_adam", On::both,
       classifier<tw::optim::Adam>({101, 257, 129, 67, 11}, tw::tanh, tw::optim::AdamOptions{}, 32));

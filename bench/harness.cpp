@@ -54,6 +54,7 @@ void measure_throughput(benchmark::State& state, const Step& step, tw::Device de
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   state.counters["host_peak_MiB"] = static_cast<double>(usage.ru_maxrss) / 1024;
+  state.counters["peak_MiB"] = static_cast<double>(tw::memory_usage(device).peak) / (1 << 20);
 }
 
 void measure_latency(benchmark::State& state, const Step& step, tw::Device /*device*/) {

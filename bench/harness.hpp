@@ -26,6 +26,7 @@ bool any_failed();
 
 void add_feedforward_workloads();
 void add_recurrent_workloads();
+void add_example_workloads();
 void add_softmax_workloads();
 void add_dynamic_workloads();
 void add_latency_workloads();

@@ -50,6 +50,7 @@ int main(int argc, char** argv) try {
   benchmark::AddCustomContext("threads", std::to_string(threads));
   bench::add_feedforward_workloads();
   bench::add_recurrent_workloads();
+  bench::add_example_workloads();
   bench::add_softmax_workloads();
   bench::add_dynamic_workloads();
   bench::add_latency_workloads();

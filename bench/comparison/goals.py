@@ -15,6 +15,7 @@ class Baseline(NamedTuple):
 LIBTORCH = Baseline("LibTorch", ("libtorch",))
 FASTEST = Baseline("fastest peer", ("libtorch", "pytorch", "pytorch_graph", "jax"))
 GRAPH = Baseline("PyTorch graph", ("pytorch_graph",))
+PYTORCH = Baseline("PyTorch", ("pytorch",))
 COPY = Baseline("copy", ("memcpy",))
 EAGER = Baseline("eager", ("eager",))
 
@@ -30,9 +31,11 @@ class Group(NamedTuple):
     eager_baseline: Baseline | None
     fused_baseline: Baseline
     rows: list[Row]
+    unit: str = "µs"
 
 
 UNTUNED = ["tanh_mlp_adam", "gru_cell_loop", "residual_mlp"]
+EXAMPLES = [Row("cnn", fused_goal=1), Row("pinn", fused_goal=2), Row("gpt", fused_goal=1)]
 NEVER_REPEATING = Group(
     "A graph that never repeats", None, EAGER, [Row("random_trees", fused_goal=1 / 1.15)]
 )
@@ -58,6 +61,7 @@ def cpu_groups(on_intel: bool) -> list[Group]:
     return [
         Group("Standard workloads", LIBTORCH, LIBTORCH, standard),
         Group("Other models", LIBTORCH, LIBTORCH, [Row(name) for name in UNTUNED]),
+        Group("The examples' training steps", LIBTORCH, LIBTORCH, EXAMPLES),
         Group("Inference latency: median, and 99.9th percentile", LIBTORCH, LIBTORCH, latency),
         NEVER_REPEATING,
     ]
@@ -82,10 +86,14 @@ def gpu_groups() -> list[Group]:
         "softmax_64x21x49932_axis1": 0.7,
         "softmax_8192x8192_axis0": 0.5,
     }
+    peaks = [Row("gpt_peak", 1, 1), Row("gpt_recomputed_peak")]
     softmax = [Row(name, share, share) for name, share in shares_of_a_copy.items()]
     return [
         Group("Standard workloads", LIBTORCH, FASTEST, standard),
         Group("Other models", LIBTORCH, GRAPH, [Row(name, fused_goal=1) for name in UNTUNED]),
+        Group("The examples' training steps", LIBTORCH, GRAPH, EXAMPLES),
+        Group("Peak memory", PYTORCH, PYTORCH, peaks, unit="MiB"),
+        Group("Autocast", PYTORCH, FASTEST, [Row("mlp_wide_bfloat16", 0.97, 0.97)]),
         Group("Softmax", COPY, COPY, softmax),
         Group("Cross-entropy", FASTEST, FASTEST, [Row("cross_entropy", 2, 2)]),
         NEVER_REPEATING,

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from .results import Results
 
@@ -58,15 +59,14 @@ class Peer:
             self.results.failures.append(f"{self.name} ended with status {self.process.returncode}")
 
 
-def measure_ours(program: Path, results: Results, workloads: list[str]) -> None:
-    gpu_softmax = [w for w in workloads if results.device == "cuda" and w.startswith("softmax_")]
-    names = [*workloads, "device_copy"] if gpu_softmax else workloads
+def medians_of(program: Path, results: Results, pattern: str) -> list[dict[str, Any]]:
+    """Runs those of our benchmarks whose names match."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "output.json"
         command = [
             str(program.absolute()),
             f"--threads={results.threads}",
-            f"--benchmark_filter=^({'|'.join(names)})/{results.device}/",
+            f"--benchmark_filter=^{pattern}",
             f"--benchmark_out={output}",
         ]
         status = subprocess.run(command, stdout=sys.stderr, check=False).returncode
@@ -76,10 +76,27 @@ def measure_ours(program: Path, results: Results, workloads: list[str]) -> None:
             runs = json.loads(output.read_text(encoding="utf-8"))["benchmarks"]
         except (OSError, ValueError):
             runs = []  # It ended early, which has just been noted.
+    return [run for run in runs if run.get("aggregate_name") == "median"]
 
-    for run in runs:
-        if run.get("aggregate_name") != "median":
-            continue
+
+def measure_our_peak(program: Path, results: Results, name: str) -> None:
+    """Each mode gets a process of its own, whose whole peak counts."""
+    for mode in ("eager", "fused"):
+        pattern = f"{name.removesuffix('_peak')}/{results.device}/{mode}"
+        for run in medians_of(program, results, pattern):
+            results.add(name, mode, run["peak_MiB"])
+
+
+def measure_ours(program: Path, results: Results, workloads: list[str]) -> None:
+    peaks = [name for name in workloads if name.endswith("_peak")]
+    for name in peaks:
+        measure_our_peak(program, results, name)
+    if peaks == workloads:
+        return
+
+    gpu_softmax = [w for w in workloads if results.device == "cuda" and w.startswith("softmax_")]
+    names = [*workloads, "device_copy"] if gpu_softmax else workloads
+    for run in medians_of(program, results, f"({'|'.join(names)})/{results.device}/"):
         workload, _, runner, *_ = run["run_name"].split("/")
         if "p50_us" in run:
             results.add(workload, runner, run["p50_us"])

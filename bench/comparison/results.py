@@ -25,7 +25,8 @@ class Results:
     gpu: str
     versions: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
-    microseconds: dict[str, dict[str, float]] = field(default_factory=dict)  # By workload, runner.
+    # By workload and runner. Those of a workload that ends in "_peak" are mebibytes.
+    microseconds: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def hardware(self) -> str:

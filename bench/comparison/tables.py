@@ -37,7 +37,7 @@ def group_table(group: Group, results: Results) -> str | None:
 
     cells = [
         ["Workload"]
-        + [f"{RUNNERS[runner].removeprefix('tapewind ')} µs" for runner in runners]
+        + [f"{RUNNERS[runner].removeprefix('tapewind ')} {group.unit}" for runner in runners]
         + [f"{mode} vs {baseline.name}" for mode, baseline in baselines.items()]
     ]
     for row, times in rows:

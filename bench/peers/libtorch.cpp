@@ -35,12 +35,14 @@ torch::nn::Sequential mlp(const std::vector<int64_t>& widths) {
 
 template <class Loss>
 Step training(Loss loss, const std::shared_ptr<torch::optim::Optimizer>& optimizer,
-              const torch::Tensor& inputs, const torch::Tensor& targets, int64_t batch) {
+              const torch::Tensor& inputs, const torch::Tensor& targets, int64_t batch,
+              bool clips = false) {
   return [=, start = int64_t{0}]() mutable {
     loss(inputs.narrow(0, start, batch), targets.narrow(0, start, batch)).backward();
+    if (clips) torch::nn::utils::clip_grad_norm_(optimizer->param_groups()[0].params(), 1);
     optimizer->step();
     optimizer->zero_grad();
-    start = (start + batch) % examples;
+    start = (start + batch) % inputs.size(0);
   };
 }
 
@@ -79,6 +81,82 @@ Step residual_mlp(torch::Device device) {
   const auto options = torch::optim::SGDOptions(0.003).momentum(0.9);
   return training(loss, std::make_shared<torch::optim::SGD>(all->parameters(), options),
                   torch::rand({examples, 32}, device), torch::rand({examples, 8}, device), 64);
+}
+
+Step cnn(torch::Device device) {
+  namespace nn = torch::nn;
+  nn::Sequential model;
+  for (const auto& [in, out] : {std::pair(1, 16), std::pair(16, 32)}) {
+    model->extend(*nn::Sequential(nn::Conv2d(nn::Conv2dOptions(in, out, 5).padding(2).bias(false)),
+                                  nn::BatchNorm2d(out), nn::MaxPool2d(2), nn::ReLU()));
+  }
+  model->extend(*nn::Sequential(nn::Flatten(), nn::Linear(32 * 7 * 7, 10)));
+  model->to(device);
+  const auto loss = [model](const torch::Tensor& x, const torch::Tensor& classes) mutable {
+    return torch::cross_entropy_loss(model->forward(x), classes);
+  };
+  return training(loss, std::make_shared<torch::optim::AdamW>(model->parameters()),
+                  torch::rand({1024, 1, 28, 28}, device),
+                  torch::randint(10, {1024}, torch::kLong).to(device), 64);
+}
+
+Step pinn(torch::Device device) {
+  torch::nn::Sequential network = mlp<torch::nn::Tanh>({2, 20, 20, 20, 20, 1});
+  network->to(device, torch::kDouble);
+  const auto loss = [network](torch::Tensor x, torch::Tensor t) mutable {
+    x = x.detach().requires_grad_();
+    t = t.detach().requires_grad_();
+    const auto u = t * (1 - x * x) * network->forward(torch::cat({x, t}, 1)) - torch::sin(M_PI * x);
+    const auto slopes = torch::autograd::grad({u.sum()}, {x, t}, {}, true, true);
+    const auto u_xx = torch::autograd::grad({slopes[0].sum()}, {x}, {}, true, true)[0];
+    return (slopes[1] + u * slopes[0] - 0.003 * u_xx).pow(2).mean();
+  };
+  const torch::Tensor points = torch::rand({2, 2500, 1}, torch::kDouble).to(device);
+  return training(loss, std::make_shared<torch::optim::Adam>(network->parameters()),
+                  2 * points[0] - 1, points[1], 2500);
+}
+
+struct TransformerBlock : torch::nn::Module {
+  static constexpr int64_t width = 128;
+
+  // A norm, and then a perceptron of these widths.
+  torch::nn::Sequential normed(const char* name, const std::vector<int64_t>& widths) {
+    torch::nn::Sequential layers(torch::nn::LayerNorm(std::vector{width}));
+    layers->extend(*mlp<torch::nn::GELU>(widths));
+    return register_module(name, layers);
+  }
+  torch::Tensor forward(torch::Tensor x) {
+    const auto heads =
+        into_heads->forward(x).unflatten(2, {3, 4, -1}).permute({2, 0, 3, 1, 4}).unbind();
+    const auto attended =
+        torch::scaled_dot_product_attention(heads[0], heads[1], heads[2], {}, 0, true);
+    x = x + from_heads(attended.transpose(1, 2).flatten(2));
+    return x + perceptron->forward(x);
+  }
+
+  torch::nn::Sequential into_heads = normed("into_heads", {width, 3 * width});
+  torch::nn::Linear from_heads = register_module("from_heads", torch::nn::Linear(width, width));
+  torch::nn::Sequential perceptron = normed("perceptron", {width, 4 * width, width});
+};
+
+Step gpt(torch::Device device) {
+  constexpr int64_t width = TransformerBlock::width;
+  torch::nn::Sequential body;
+  for (int layer = 0; layer < 4; ++layer) body->push_back(std::make_shared<TransformerBlock>());
+  body->push_back(torch::nn::LayerNorm(std::vector{width}));
+  body->to(device);
+  const torch::Tensor symbols = (0.1 * torch::randn({65, width}, device)).requires_grad_();
+  const torch::Tensor positions = (0.1 * torch::randn({64, width}, device)).requires_grad_();
+  std::vector<torch::Tensor> parameters = body->parameters();
+  parameters.insert(parameters.end(), {symbols, positions});
+  const auto loss = [=](const torch::Tensor& text, const torch::Tensor& targets) mutable {
+    const torch::Tensor features = body->forward(torch::embedding(symbols, text) + positions);
+    return torch::cross_entropy_loss(torch::linear(features.flatten(0, 1), symbols),
+                                     targets.flatten());
+  };
+  const torch::Tensor text = torch::randint(65, {2, 16 * 32, 64}, torch::kLong).to(device);
+  return training(loss, std::make_shared<torch::optim::AdamW>(parameters), text[0], text[1], 32,
+                  /*clips=*/true);
 }
 
 Step scalar_chain(torch::Device device) {
@@ -153,6 +231,9 @@ std::map<std::string, Setup> workloads() {
       {"tanh_mlp_adam",
        classifier<torch::nn::Tanh, torch::optim::Adam>({101, 257, 129, 67, 11}, 0.001, 32)},
       {"residual_mlp", residual_mlp},
+      {"cnn", cnn},
+      {"pinn", pinn},
+      {"gpt", gpt},
       {"scalar_chain_1000", scalar_chain},
       {"rnn_cell_loop", cell_loop<torch::nn::RNNCell>},
       {"gru_cell_loop", cell_loop<torch::nn::GRUCell>},

@@ -10,6 +10,7 @@ from functools import partial
 
 import protocol
 import torch
+import torch_models
 from protocol import EXAMPLES, HIDDEN_WIDTH, INPUT_WIDTH, SEQUENCES, STEPS, Step
 from torch import Tensor, nn
 from torch.nn import functional
@@ -55,11 +56,58 @@ def relu_mlp(widths: list[int], batch: int, device: str) -> Step:
     return classifier(model, optimizer, widths, batch, device)
 
 
+def wide_mlp_in_bfloat16(device: str) -> Step:
+    widths, batch = protocol.RELU_MLPS["mlp_wide"]
+    model = mlp(widths, nn.ReLU).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.003, fused=True)
+    # A graph cannot be captured with the cache of casts, and here each weight is cast only once.
+    autocast = torch.autocast(device, torch.bfloat16, cache_enabled=False)
+    return classifier(autocast(model), optimizer, widths, batch, device)
+
+
+def adam_for(model: nn.Module, kind: type[torch.optim.Adam], device: str) -> torch.optim.Optimizer:
+    return kind(model.parameters(), fused=True, capturable=device == "cuda")
+
+
+def cnn(device: str) -> Step:
+    model = torch_models.cnn().to(device)
+    return classifier(model, adam_for(model, torch.optim.AdamW, device), [784, 10], 64, device)
+
+
+def pinn(device: str) -> Step:
+    network = mlp([2, 20, 20, 20, 20, 1], nn.Tanh).to(device, torch.float64)
+    x, t = torch.rand(2, 2500, 1, dtype=torch.float64, device=device)
+    loss = partial(torch_models.mean_squared_residual, network)
+    return training(loss, adam_for(network, torch.optim.Adam, device), 2 * x - 1, t, len(t))
+
+
+def gpt(device: str, has_plain_attention: bool = False) -> Step:
+    model = torch_models.Gpt(has_plain_attention).to(device)
+    parameters = list(model.parameters())
+    optimizer = adam_for(model, torch.optim.AdamW, device)
+
+    def clip(*_: object) -> None:
+        nn.utils.clip_grad_norm_(parameters, 1)
+
+    optimizer.register_step_pre_hook(clip)
+    shape = (2, 16 * 32, torch_models.CONTEXT)
+    text, targets = torch.randint(torch_models.ALPHABET, shape, device=device)
+    return training(
+        lambda x, y: functional.cross_entropy(model(x), y.flatten()), optimizer, text, targets, 32
+    )
+
+
+def peak_mebibytes(step: Step) -> float:
+    """Of the whole process, so this must come before any larger work."""
+    for _ in range(3):
+        step()
+    return float(torch.cuda.max_memory_allocated()) / 2**20
+
+
 def tanh_mlp_adam(device: str) -> Step:
     widths = [101, 257, 129, 67, 11]
     model = mlp(widths, nn.Tanh).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=device == "cuda")
-    return classifier(model, optimizer, widths, 32, device)
+    return classifier(model, adam_for(model, torch.optim.Adam, device), widths, 32, device)
 
 
 def residual_mlp(device: str) -> Step:
@@ -122,6 +170,10 @@ def cross_entropy(device: str) -> Step:
 
 MANY_KERNELS: dict[str, Callable[[str], Step]] = {
     **{name: partial(relu_mlp, *sizes) for name, sizes in protocol.RELU_MLPS.items()},
+    "mlp_wide_bfloat16": wide_mlp_in_bfloat16,
+    "cnn": cnn,
+    "pinn": pinn,
+    "gpt": gpt,
     "tanh_mlp_adam": tanh_mlp_adam,
     "residual_mlp": residual_mlp,
     "rnn_cell_loop": partial(cell_loop, nn.RNNCell),
@@ -168,6 +220,10 @@ def main() -> None:
     torch.backends.cuda.matmul.allow_tf32 = False
     relu_mlp([8, 8], 8, device)()  # Loads the optimizers and the device's libraries.
     protocol.wait_for_turn(f"PyTorch {torch.__version__}")
+
+    if "gpt_peak" in workloads:
+        peak = peak_mebibytes(gpt(device, has_plain_attention=True))
+        protocol.report("gpt_peak", "pytorch", peak)
 
     def wait(_: object) -> None:
         if device == "cuda":
