@@ -150,6 +150,29 @@ TEST_P(Op, IsTheSameInsideFused) {
   });
 }
 
+// From the same numbers, float32 is the truth. A composition rounds at each of its steps.
+TEST_P(Op, WorksIn16Bits) {
+  for_each_case(Sizes::small, [&](const Case& drawn) {
+    for (const auto& [half, spacing] :
+         {std::pair(DType::bfloat16, 0x1p-7), std::pair(DType::float16, 0x1p-10)}) {
+      const Tensors inputs = drawn.inputs(half, device());
+      Tensors wide;
+      for (const Tensor& input : inputs) {
+        wide.push_back(input.detach().to(input.dtype() == half ? DType::float32 : input.dtype()));
+        wide.back().set_requires_grad(input.requires_grad());
+      }
+      const Tensors actual = result_and_gradients(row(), inputs);
+      const Tensors expected = result_and_gradients(row(), wide);
+      EXPECT_EQ(actual[0].dtype() == half, row().differentiable);
+      for (std::size_t i = 0; i < actual.size(); ++i) {
+        ASSERT_EQ(actual[i].defined(), expected[i].defined());
+        if (!actual[i].defined()) continue;
+        EXPECT_TRUE(near(actual[i], expected[i].to_vector<double>(), 8 * spacing)) << i;
+      }
+    }
+  });
+}
+
 TEST_P(Op, RefusesBadInputs) {
   for (const BadSample& bad : row().bad) {
     const Tensors inputs = Case(bad.inputs, 1).inputs(DType::float32, device());

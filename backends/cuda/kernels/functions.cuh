@@ -6,7 +6,7 @@
 // As on the CPU: a real number that no integer holds gives the lowest one.
 template <class To, class From>
 KERNEL To convert(From x) {
-  if constexpr (!is_floating<From> || is_floating<To> || is_same<To, bool>) {
+  if constexpr (!is_floating<From> || is_floating<To> || is_half<To> || is_same<To, bool>) {
     return static_cast<To>(x);
   } else if constexpr (is_same<To, unsigned char>) {
     return static_cast<To>(convert<Size>(x));

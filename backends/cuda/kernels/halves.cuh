@@ -25,3 +25,6 @@ struct Float16 {
 
   unsigned short bits;
 };
+
+template <class T>
+constexpr bool is_half = is_same<T, BFloat16> || is_same<T, Float16>;
