@@ -18,12 +18,17 @@ struct Copies {
 
   static KERNEL void run(const Arguments& a, unsigned block) {
     const unsigned blocks_each = a.blocks_each;
-    Copy copy = a.copies[0];
-#pragma unroll
-    for (int i = 1; i < Count; ++i) {
-      if (block / blocks_each == i) copy = a.copies[i];
-    }
     const Index element = block % blocks_each * usual_threads + threadIdx.x;
+    move_one_from<0>(a, block / blocks_each, element);
+  }
+
+  // The compiler would turn a loop into indexing, and so put all the copies in local memory.
+  template <int First>
+  static KERNEL void move_one_from(const Arguments& a, unsigned which, Index element) {
+    if constexpr (First + 1 < Count) {
+      if (which != First) return move_one_from<First + 1>(a, which, element);
+    }
+    const Copy& copy = a.copies[First];
     if (element >= static_cast<Index>(copy.count)) return;
     const auto at = Position<Index, Rank>::of(element, copy.shape);
     copy.to[at] = copy.from[at];
