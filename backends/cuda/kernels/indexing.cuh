@@ -29,7 +29,8 @@ struct Gather {
 // indices change, and *columns*, along which they do not. A warp takes one list, 32 columns, and
 // the indices that are its own modulo `owners`. So all additions to an element come from one
 // thread, in the order of the list; they are atomic only because then nothing waits for them.
-template <class T, int ListRank, int ColumnRank>
+// With only `OneColumn`, the warp's threads take 32 places of the list instead, in the same order.
+template <class T, int ListRank, int ColumnRank, bool OneColumn>
 struct ScatterAdd {
   template <int Rank>
   struct Axes {
@@ -51,7 +52,7 @@ struct ScatterAdd {
     const unsigned lane = threadIdx.x % warp_size;
     const Word warp = (Word{block} * usual_threads + threadIdx.x) / warp_size;
     const Word column_groups = ceil_div<Word>(a.columns.count, warp_size);
-    const Word column = warp % column_groups * warp_size + lane;
+    const Word column = OneColumn ? 0 : warp % column_groups * warp_size + lane;
     const Word owner = warp / column_groups % a.owners;
     const Word list = warp / column_groups / a.owners;
     if (list >= a.lists.count) return;
@@ -77,15 +78,33 @@ struct ScatterAdd {
         const bool is_own = start + lane < a.length && (loaded[i] & (a.owners - 1)) == owner;
         const bool is_valid = loaded[i] >= 0 && loaded[i] < a.limit;
         if (is_own && !is_valid) a.faults->report(Faults::index, loaded[i], a.limit);
-        add(a, __ballot_sync(whole_warp, is_own && is_valid), loaded[i], column < a.columns.count,
-            values + start * a.value_stride, result);
+        const unsigned chosen = __ballot_sync(whole_warp, is_own && is_valid);
+        const T* const run = values + start * a.value_stride;
+        if constexpr (OneColumn) {
+          add_elements(a, chosen, loaded[i], run, result);
+        } else {
+          add_rows(a, chosen, loaded[i], column < a.columns.count, run, result);
+        }
       }
     }
   }
 
-  // Each bit of `chosen` is a lane whose index is to be followed.
-  static KERNEL void add(const Arguments& a, unsigned chosen, Size index, bool has_column,
-                         const T* values, T* result) {
+  // Each bit of `chosen` is a lane whose index is to be followed. Those with one index take turns.
+  static KERNEL void add_elements(const Arguments& a, unsigned chosen, Size index, const T* values,
+                                  T* result) {
+    const unsigned lane = threadIdx.x % warp_size;
+    const unsigned rivals = __match_any_sync(whole_warp, index) & ((1U << lane) - 1);
+    const T addend = chosen >> lane & 1 ? values[lane * a.value_stride] : 0;
+    while (chosen != 0) {
+      const bool is_next = (chosen >> lane & 1) && (rivals & chosen) == 0;
+      if (is_next) atomicAdd(result + index * a.result_stride, addend);
+      __syncwarp();
+      chosen &= ~__ballot_sync(whole_warp, is_next);
+    }
+  }
+
+  static KERNEL void add_rows(const Arguments& a, unsigned chosen, Size index, bool has_column,
+                              const T* values, T* result) {
     while (chosen != 0) {
       T addends[in_flight];
       T* targets[in_flight] = {};

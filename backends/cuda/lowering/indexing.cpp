@@ -79,7 +79,8 @@ void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) 
       std::min({limit, ceil_div(length, 4), ceil_div(int64_t{target.processors} * 16, warps)});
   const auto owners = static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(useful)));
 
-  Call call(scatter_kernel, result.dtype, lists.shape.size(), columns.shape.size());
+  Call call(scatter_kernel, result.dtype, lists.shape.size(), columns.shape.size(),
+            columns.count == 1);
   call.pass(values, indices, result, target.faults).fix(length);
   for (const Layout* array : arrays) call.fix(array->strides[kind.axis]);
   call.fix(limit, owners);
