@@ -1,6 +1,7 @@
 #include "fusion/graph.hpp"
 
 #include <algorithm>
+#include <queue>
 
 namespace tapewind::detail {
 namespace {
@@ -124,28 +125,31 @@ void Graph::follow(std::span<const Move> moves, Step& step) {
   }
 }
 
+// A step that stands too early is put off. Bringing its sources forward instead would make a whole
+// backward pass overtake the steps that let go of its activations.
 void Graph::tidy() {
   std::erase_if(steps, [](const Step& step) { return step.outputs.empty(); });
   const std::vector<Id> producer = producers();
-  enum class Progress { unseen, opened, placed };
-  std::vector<Progress> progress(steps.size());
+  std::vector<Id> unmet(steps.size());
+  std::vector<std::vector<Id>> dependents(steps.size());
+  std::priority_queue<Id, std::vector<Id>, std::greater<>> ready;
+  for (Id index = 0; index < steps.size(); ++index) {
+    steps[index].for_each_dependency([&](Id array) {
+      if (producer[array] == no_id) return;
+      dependents[producer[array]].push_back(index);
+      ++unmet[index];
+    });
+    if (unmet[index] == 0) ready.push(index);
+  }
   std::vector<Step> ordered;
   ordered.reserve(steps.size());
-  std::vector<Id> stack;
-  for (Id index = static_cast<Id>(steps.size()); index-- > 0;) stack.push_back(index);
-  while (!stack.empty()) {
-    const Id index = stack.back();
-    if (progress[index] == Progress::unseen) {
-      progress[index] = Progress::opened;
-      steps[index].for_each_dependency([&](Id array) {
-        const Id needed = producer[array];
-        if (needed != no_id && progress[needed] == Progress::unseen) stack.push_back(needed);
-      });
-      continue;
+  while (!ready.empty()) {
+    const Id index = ready.top();
+    ready.pop();
+    ordered.push_back(std::move(steps[index]));
+    for (const Id dependent : dependents[index]) {
+      if (--unmet[dependent] == 0) ready.push(dependent);
     }
-    if (progress[index] == Progress::opened) ordered.push_back(std::move(steps[index]));
-    progress[index] = Progress::placed;
-    stack.pop_back();
   }
   steps = std::move(ordered);
 }

@@ -228,6 +228,26 @@ TEST(MergeMaps, SplitsAChainThatNoFormulaCanHold) {
   EXPECT_LT(steps, 10);
 }
 
+// The early sum joins a map that needs the whole chain.
+TEST(MergeMaps, LetsNoChainOvertakeTheReadersOfItsLinks) {
+  const auto arena_bytes = [](int links) {
+    return rewritten({detail::merge_maps},
+                     [&](Operands& in) {
+                       Tensor link = expand(in.x[0][0], {1024, 1024});
+                       const Tensor early = sum(in.y);
+                       Tensors results;
+                       for (int i = 0; i < links; ++i) {
+                         link = sin(transpose(link, 0, 1));
+                         results.push_back(amax(link, 0));
+                       }
+                       results.push_back(early + link[0][0]);
+                       return results;
+                     })
+        .memory.arena_bytes;
+  };
+  EXPECT_LT(arena_bytes(32), arena_bytes(16) * 5 / 4);
+}
+
 TEST(OrderUpdates, LetsAnUpdateOverwriteAValueThatOthersRead) {
   const auto body = [](Operands& in) -> Tensors {
     const Tensor product = matmul(in.x, in.w);
