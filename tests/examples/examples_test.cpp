@@ -116,13 +116,16 @@ TEST_P(Example, MnistLearnsAndFollowsItsSeed) {
 
 TEST_P(Example, RnnLearnsAlikeAsALoopAndAsALayer) {
   const StripesFolder data;
-  const std::string command = "rnn --epochs 3 --lr 0.003" + data.flag();
-  const Outcome loop = run_here(command);
-  EXPECT_GE(loop.last_figure("test accuracy"), 0.99);
+  // Training an RNN is chaotic: after some twenty steps, rounding alone parts two runs.
+  const std::string briefly = "rnn --epochs 1" + data.flag();
+  const std::vector<double> losses = run_here(briefly).figures(" loss ");
+  ASSERT_EQ(losses.size(), 2U);
   for (const char* flag : {" --layer", " --eager"}) {
-    EXPECT_TRUE(
-        near(values(run_here(command + flag).figures(" loss ")), loop.figures(" loss "), 1e-3))
-        << flag;
+    EXPECT_TRUE(near(values(run_here(briefly + flag).figures(" loss ")), losses, 1e-3)) << flag;
+  }
+  const std::string fully = "rnn --epochs 5 --batch-size 16" + data.flag();
+  for (const char* flag : {"", " --layer"}) {
+    EXPECT_GE(run_here(fully + flag).last_figure("test accuracy"), 0.99) << flag;
   }
 }
 
