@@ -16,6 +16,7 @@ namespace {
 struct Settings : example::GptOptions {
   int sample_length = 300;
   double temperature = 0.8;
+  bool bfloat16 = false;
 };
 
 // Cuts a text into passages. The targets are the inputs one step on.
@@ -127,11 +128,13 @@ int main(int argc, char** argv) {
           {"--heads", &settings.heads, "Of attention; they must divide the width"},
           {"--context", &settings.context, "Characters that the model sees at once"},
           {"--recompute", &settings.recompute, "Checkpoint each block, to save memory"},
+          {"--bfloat16", &settings.bfloat16, "Multiply in 16 bits, which is faster on a GPU"},
           {"--sample-length", &settings.sample_length, "Characters to write after each epoch"},
           {"--temperature", &settings.temperature, "Lower gives more cautious samples"}}};
   return example::run(program, argc, argv, [&](tw::Device device) {
     const example::EncodedText text(file.empty() ? example::documentation()
                                                  : example::read_text(file));
+    const tw::Autocast autocast(settings.bfloat16 ? tw::DType::bfloat16 : tw::DType::float32);
     train(text, recipe, settings, device);
   });
 }
