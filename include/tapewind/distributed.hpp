@@ -64,7 +64,7 @@ class World {
   /// For `BatchOptions`. Shuffling then follows rank 0, whatever the others' seeds.
   Shard shard() const;
   /// Says that this rank's next backward pass stands for so many examples. Otherwise that is the
-  /// size of the sharded batch in hand, and without one, all ranks count equally.
+  /// size of the batch in this thread's innermost loop over sharded `Batches`, and outside any, 1.
   void weigh(double examples);
 
   // All that follows involves the other ranks.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 
 #include "tests/distributed/fixture.hpp"
 
@@ -17,6 +18,9 @@ TEST_P(Ranks, AreThoseThatWereLaunched) {
   EXPECT_EQ(world->local_rank(), rank());
   EXPECT_EQ(world->sum(world->is_first() ? 1 : 0), 1);
   EXPECT_EQ(world->device("cpu"), cpu());
+  if (std::getenv("OMP_NUM_THREADS") == nullptr) {
+    EXPECT_LE(num_threads() * ranks(), std::max<int>(std::thread::hardware_concurrency(), ranks()));
+  }
   EXPECT_TRUE(refuses([] { distributed::World(); }, "there is one already"));
 
   const Transport through_host = launched != nullptr ? Transport::mpi : Transport::none;
