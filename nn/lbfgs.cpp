@@ -119,6 +119,9 @@ Tensor LBFGS::direction_from(const Tensor& gradient) const {
 }
 
 double LBFGS::step(const std::function<Tensor()>& loss) {
+  if (!std::all_of(parameters_.begin(), parameters_.end(), has_edge)) {
+    fail("LBFGS: a parameter has been frozen since the optimizer was made; make a new one");
+  }
   const NoGrad no_grad;
   Whereabouts where{parameters_};
   Probe here = evaluate(loss, parameters_);

@@ -73,6 +73,10 @@ TEST_P(TrainingAids, LbfgsBacksAwayFromNanAndSurvivesAnException) {
   const auto fails_second_time = [&] { return ++calls < 2 ? sum(p * p) : throw Error("stop"); };
   EXPECT_TRUE(refuses([&] { optim::LBFGS({p}).step(fails_second_time); }, "stop"));
   EXPECT_TRUE(near(p, {3}));
+
+  optim::LBFGS optimizer({p});
+  p.set_requires_grad(false);
+  EXPECT_TRUE(refuses([&] { optimizer.step(fails_second_time); }, "frozen"));
 }
 
 TEST_P(TrainingAids, WeightsGoToAVectorAndIntoAnAverage) {
