@@ -107,6 +107,7 @@ Tensor checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inp
   // The function may give its arguments new values through their handles.
   const auto copies = [&] {
     std::vector<Tensor> own;
+    own.reserve(inputs.size());
     for (const Tensor& input : inputs)
       own.push_back(input.defined()
                         ? make_tensor(value_or_null(input), variable_of("checkpoint", input).edge)

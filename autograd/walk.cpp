@@ -191,6 +191,7 @@ class Walk final : public Backward, PacedWalk {
 
   void collect(std::uint64_t earliest) {
     for (const Root& root : roots_) find_or_add_visit(*edge_of(root.output).entry);
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
     for (std::size_t next = 0; next < visits_.size(); ++next) {
       visits_[next].first_source = static_cast<std::uint32_t>(sources_.size());
       for (const Entry::Argument& input : visits_[next].entry->inputs) {

@@ -6,6 +6,7 @@
 
 #include "core/variable.hpp"
 #include "inspect/quote.hpp"
+#include "nn/inventory.hpp"
 #include "tapewind/inspect.hpp"
 
 namespace tapewind {
@@ -71,25 +72,12 @@ std::string describe_results(const Entry& entry) {
 }
 
 // A state_dict() would not do, since it is off the tape.
-class LiveParameters final : public nn::Visitor {
- public:
-  explicit LiveParameters(const nn::Module& model) { const_cast<nn::Module&>(model).visit(*this); }
-
-  void operator()(std::string_view name, Tensor& parameter) override {
-    names[fmt::format("{}{}", prefix_, name)] = parameter;
-  }
-  void operator()(std::string_view name, nn::Module& child) override {
-    const std::string outer = std::exchange(prefix_, fmt::format("{}{}.", prefix_, name));
-    child.visit(*this);
-    prefix_ = outer;
-  }
-  void buffer(std::string_view /*name*/, Tensor& /*untrained*/) override {}
-
+Names live_parts(const nn::Module& model) {
   Names names;
-
- private:
-  std::string prefix_;
-};
+  const Inventory inventory(model);
+  for (const NamedPart& part : inventory.parts) names[part.name] = part.tensor;
+  return names;
+}
 
 }  // namespace
 
@@ -130,11 +118,11 @@ std::string tape_as_dot(const Tensor& result, const Names& names) {
 }
 
 std::string tape_as_text(const Tensor& result, const nn::Module& model) {
-  return tape_as_text(result, LiveParameters(model).names);
+  return tape_as_text(result, live_parts(model));
 }
 
 std::string tape_as_dot(const Tensor& result, const nn::Module& model) {
-  return tape_as_dot(result, LiveParameters(model).names);
+  return tape_as_dot(result, live_parts(model));
 }
 
 }  // namespace tapewind

@@ -18,8 +18,9 @@ ValueRef flat_buffer(const Value& value) {
   return make_ref<const Value>(value.buffer, 0, Layout({count}), value.dtype, value.device);
 }
 
-bool same_memory(const Value& a, const Value& b) {
-  return a.buffer->data() == b.buffer->data() && a.buffer->bytes() == b.buffer->bytes();
+// Each run may have borrowed it anew.
+bool same_memory(const Buffer& a, const Buffer& b) {
+  return &a == &b || (a.is_exposed && a.data() == b.data() && a.bytes() == b.bytes());
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ bool Arrays::is_constant(const Array& array) {
     if (origin && origin->varies) return false;
   }
   return known->second = std::all_of(array.begin() + 1, array.end(), [&](const Value* other) {
-           return same_memory(*array[0], *other) ||
+           return same_memory(*array[0]->buffer, *other->buffer) ||
                   host_bytes(*flat_buffer(*array[0])) == host_bytes(*flat_buffer(*other));
          });
 }

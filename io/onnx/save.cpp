@@ -1,5 +1,5 @@
-#include <fstream>
-
+#include "io/atomic_file.hpp"
+#include "io/file.hpp"
 #include "io/onnx/lowering.hpp"
 #include "ops/common.hpp"
 #include "tapewind/factories.hpp"
@@ -153,7 +153,9 @@ void tapewind::io::save_onnx(const std::filesystem::path& path, const Forward& f
   const Exporter exporter(each_run(runs, [](const Run& run) { return &run; }), batch,
                           public_names(inputs, options.output_names, runs[0].outputs.size()),
                           options.weight_names);
-  if (!(std::ofstream(path, std::ios::binary) << exporter.model() << std::flush)) {
-    detail::fail("save_onnx: {} cannot be written", path.string());
-  }
+  detail::naming_file(path, [&] {
+    detail::AtomicFile file(path);
+    file.write(exporter.model());
+    file.commit();
+  });
 }

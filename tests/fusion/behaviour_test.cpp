@@ -253,6 +253,7 @@ TEST_P(Fused, RunsOnSeveralThreadsThatShareWeights) {
   std::array<std::vector<double>, 3> results;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(results.size());
     for (auto& result : results) threads.emplace_back([&] { result = train(true); });
   }
   for (const auto& result : results) EXPECT_TRUE(near(tensor(result, {-1}), train(false), 1e-4));

@@ -9,3 +9,6 @@ tapewind_add_test(io
   tensor_files_test.cpp)
 target_link_libraries(test_io PRIVATE tapewind_fuzz_targets tapewind_test_files)
 set_tests_properties(io PROPERTIES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+if(TARGET tapewind_onnx)
+  target_sources(test_io PRIVATE onnx_test.cpp)
+endif()

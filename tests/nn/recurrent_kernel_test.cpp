@@ -42,10 +42,11 @@ void compare_with_unrolled(detail::Recurrent layer, const Problem& problem, Tens
   const Tensor spoilt = tensor(padding, {steps, batch, 1}, options);
   const Tensor upstream = (rand({steps, batch, hidden}, options) - 0.5) / std::sqrt(steps * batch);
 
+  const bool uses_c = lstm && !bare;
   const auto outcome = [&](auto run) {
     const auto [y, last] =
         run(layer, in[0] + spoilt, {in[1], in[2]}, {in[3], in[4], in[5], in[6]}, lengths);
-    const Tensor end = lstm && !bare ? last.h - 2 * last.c : last.h;
+    const Tensor end = uses_c ? last.h - 2 * last.c : last.h;
     Tensors all = grad(sum(y * (upstream + spoilt)) + sum(end * upstream[0]), present);
     all.insert(all.end(), {y, last.h, last.c});
     return all;

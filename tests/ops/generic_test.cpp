@@ -3,6 +3,7 @@
 #include <random>
 
 #include "tests/ops/table/table.hpp"
+#include "tests/peers/onnx_case.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tapewind::test {
@@ -181,6 +182,26 @@ TEST_P(Op, RefusesBadInputs) {
   Tensors inputs = Case(row().samples.front(), 1).inputs(DType::float32, device());
   inputs.front() = Tensor();
   EXPECT_TRUE(refuses([&] { row().call(inputs); }, "undefined"));
+}
+
+// tests/peers/onnx_test.py asks for this, and checks each file on other inputs than were traced.
+TEST(OpTable, ExportsToOnnx) {
+  const char* folder = std::getenv("ONNX_CASES");
+  if (folder == nullptr) GTEST_SKIP() << "ONNX_CASES is not set";
+  const auto is_empty = [](const Tensor& x) { return x.numel() == 0; };
+  for (const Row& row : table()) {
+    const auto forward = [&](const Tensors& in) { return Tensors{row.call(in)}; };
+    for (std::size_t index = 0; index < row.samples.size(); ++index) {
+      const Tensors probe = Case(row.samples[index], 1).inputs(DType::float32, cpu());
+      if (std::any_of(probe.begin(), probe.end(), is_empty) || is_empty(row.call(probe))) continue;
+      std::vector<io::OnnxInput> examples;
+      for (const Tensor& x : Case(row.samples[index], 2).inputs(DType::float32, cpu())) {
+        examples.push_back({x, std::to_string(examples.size()), std::nullopt});
+      }
+      const std::string stem = std::string(folder) + '/' + row.name + '-' + std::to_string(index);
+      EXPECT_NO_THROW(save_onnx_case(stem, forward, examples, {probe})) << stem;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, Op,

@@ -1,0 +1,155 @@
+// Exports models with a free batch axis into the folder that is its one argument.
+#include <iostream>
+
+#include "tests/peers/onnx_case.hpp"
+
+namespace tapewind::test {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+class Cases {
+ public:
+  explicit Cases(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  // `draw` gives inputs for a batch size. None of the sizes here is one that the exporter runs.
+  void add(const std::string& name, const std::function<Tensors(int64_t)>& draw,
+           const io::Forward& forward, int64_t batch_axis = 0,
+           const StateDict& weights = {}) const {
+    std::vector<io::OnnxInput> examples;
+    for (const Tensor& example : draw(2)) {
+      examples.push_back(
+          {example, std::string("in ") + std::to_string(examples.size()), batch_axis});
+    }
+    save_onnx_case(folder_ / name, forward, examples, {draw(1), draw(3), draw(12)},
+                   {.weight_names = weights});
+  }
+
+  // For one input, whose other axes are `shape`.
+  void add(const std::string& name, Shape shape, const Function& forward,
+           const StateDict& weights = {}) const {
+    shape.insert(0, 0);
+    const auto draw = [&](int64_t batch) {
+      shape[0] = batch;
+      return Tensors{randn(shape)};
+    };
+    add(
+        name, draw, [&](const Tensors& in) { return Tensors{forward(in[0])}; }, 0, weights);
+  }
+
+  const std::filesystem::path& folder() const { return folder_; }
+
+ private:
+  std::filesystem::path folder_;
+};
+
+void add_feedforward(const Cases& cases) {
+  const nn::Sequential mlp(nn::Linear(20, 30), nn::ReLU(), nn::Linear(30, 10), nn::Softmax());
+  cases.add("mlp", {20}, std::cref(mlp), mlp.state_dict());
+
+  nn::Sequential cnn(nn::Conv2d(2, 4, 3, {.padding = 1, .groups = 2}), nn::BatchNorm2d(4),
+                     nn::ReLU(), nn::MaxPool2d(2),
+                     nn::ConvTranspose2d(4, 3, 3, {.stride = 2, .output_padding = 1}),
+                     nn::AvgPool2d(2), nn::Dropout(0.5), nn::Flatten(), nn::Linear(75, 10));
+  cnn(randn({8, 2, 8, 8}));
+  cnn.eval();
+  cases.add("cnn", {2, 8, 8}, std::cref(cnn), cnn.state_dict());
+}
+
+void add_transformer(const Cases& cases) {
+  const nn::Embedding embed(11, 16);
+  const Tensor places = randn({9, 16});
+  const Tensor summary = randn({1, 1, 16});
+  const nn::LayerNorm norm(16);
+  const nn::MultiheadAttention attention(16, 4, {.batch_first = true});
+  const nn::Sequential mlp(nn::Linear(16, 32), nn::GELU(), nn::Linear(32, 16));
+  cases.add(
+      "transformer",
+      [](int64_t batch) {
+        return Tensors{randint(0, 11, {batch, 6})};
+      },
+      [&](const Tensors& in) {
+        Tensor x = cat({embed(in[0]), expand(summary, {in[0].size(0), 1, 16})}, 1);
+        x += slice(places, 0, 0, 7);
+        x += attention(norm(x), {.causal = true});
+        x += mlp(norm(x));
+        return Tensors{linear(x, embed.weight), select(x, 1, -1)};
+      });
+}
+
+template <class Layer>
+void add_layer(const Cases& cases, const std::string& name, nn::RnnOptions options) {
+  constexpr bool has_c = std::same_as<Layer, nn::LSTM>;
+  const Layer layer(5, 5, options);
+  const int64_t states = options.num_layers * (options.bidirectional ? 2 : 1);
+  const auto draw = [&](int64_t batch) {
+    return Tensors{randn({4, batch, 5}), randn({states, batch, 5})};
+  };
+  const auto forward = [&](const Tensors& in) {
+    const auto [y, last] = layer(in[0], {in[1], has_c ? in[1] * 2 : Tensor()});
+    return Tensors{y, last.h, has_c ? last.c : layer(in[0]).output};
+  };
+  cases.add(name, draw, forward, 1, layer.state_dict());
+}
+
+void add_recurrent(const Cases& cases) {
+  add_layer<nn::LSTM>(cases, "lstm", {.num_layers = 2, .bidirectional = true});
+  add_layer<nn::GRU>(cases, "gru", {.bidirectional = true});
+  add_layer<nn::GRU>(cases, "gru_skipping", {.bias = false, .skip_input = true});
+  add_layer<nn::RNN>(cases, "rnn", {.num_layers = 2});
+  add_layer<nn::RNN>(cases, "rnn_relu", {.nonlinearity = nn::Nonlinearity::relu});
+
+  const nn::LSTMCell cell(3, 4);
+  cases.add("cell_loop", {5, 3}, [&](const Tensor& x) {
+    RnnState state;
+    for (int64_t step = 0; step < 5; ++step) state = cell(select(x, 1, step), state);
+    return state.h;
+  });
+
+  const nn::LSTM padded(3, 4, {.bidirectional = true});
+  const auto forward = [&](const Tensors& in) {
+    const auto [y, last] = padded(in[0], {}, {2, 5, 1});
+    return Tensors{y, last.h, last.c};
+  };
+  save_onnx_case(cases.folder() / "lstm_padded", forward, {{randn({5, 3, 3}), "x", std::nullopt}},
+                 {{randn({5, 3, 3})}});
+}
+
+// Sizes, positions and numbers that follow the batch size.
+void add_batch_arithmetic(const Cases& cases) {
+  const Tensor bias = randn({4});
+  cases.add("unchanged", {4}, [](const Tensor& x) { return x; });
+  cases.add("centred", {4}, [](const Tensor& x) { return x - mean(x, 0); });
+  cases.add("last_row", {4}, [](const Tensor& x) { return x[-1] * x.size(0); });
+  cases.add("pairs", {4}, [](const Tensor& x) { return softmax(matmul(x, transpose(x, 0, 1))); });
+  cases.add("odd_steps", {5, 3}, [](const Tensor& x) { return slice(x, 1, 0, 5, 2); });
+  cases.add("uneven_steps", {5}, [](const Tensor& x) { return slice(x, 1, 1, 5, 3); });
+  cases.add("batch_last", {2, 3}, [](const Tensor& x) {
+    return (permute(x, {2, 1, 0}) * 2)[1][1];
+  });
+  cases.add("doubled", {4}, [](const Tensor& x) { return reshape(cat({x, -x}), {-1}); });
+  cases.add("only_its_size", {4}, [&](const Tensor& x) { return expand(bias, x.shape()); });
+  cases.add("numbered", {4}, [](const Tensor& x) { return sum(x, 1) + arange(x.size(0)); });
+  cases.add("patched", {4}, [](const Tensor& x) {
+    return slice_scatter(x, zeros({1, 4}), 0, x.size(0) - 1, x.size(0));
+  });
+  cases.add("inside_fused", {4},
+            [&](const Tensor& x) { return fused([&] { return tanh(x + bias); }); });
+}
+
+}  // namespace
+}  // namespace tapewind::test
+
+int main(int argc, char** argv) try {
+  using namespace tapewind::test;
+  if (argc != 2) return 2;
+  const Cases cases(argv[1]);
+  add_feedforward(cases);
+  add_transformer(cases);
+  add_recurrent(cases);
+  add_batch_arithmetic(cases);
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
