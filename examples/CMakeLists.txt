@@ -1,8 +1,8 @@
 find_package(CLI11 REQUIRED)
 
 add_library(tapewind_example_common STATIC
-  common/metrics.cpp common/program.cpp common/progress.cpp common/ranks.cpp common/saving.cpp
-  common/text.cpp)
+  common/curves.cpp common/digit.cpp common/metrics.cpp common/plot.cpp common/program.cpp
+  common/progress.cpp common/ranks.cpp common/saving.cpp common/text.cpp)
 tapewind_set_warnings(tapewind_example_common)
 target_link_libraries(tapewind_example_common PUBLIC tapewind::distributed PRIVATE CLI11::CLI11)
 # CLI11 takes long to optimise, and runs once.

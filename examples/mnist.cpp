@@ -1,7 +1,9 @@
 // A multilayer perceptron learns to read handwritten digits.
 #include <cstdio>
+#include <stdexcept>
 #include <tapewind/tapewind.hpp>
 
+#include "common/digit.hpp"
 #include "common/program.hpp"
 #include "common/progress.hpp"
 
@@ -61,10 +63,12 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   progress.finish("test accuracy", progress.validation().accuracy);
 }
 
-void test(const tw::io::Mnist& data, const std::string& file, tw::Device device) {
+void test(const tw::io::Mnist& data, const std::string& file, std::optional<int64_t> image,
+          tw::Device device) {
   Mlp model;
   model.to(device);
   model.load_state_dict(example::weights_in(file));
+  if (image) return example::show_prediction(std::cref(model), data.test, *image, device);
   std::printf("test accuracy %.4f\n",
               example::evaluate(std::cref(model), data.test, device).accuracy);
 }
@@ -75,16 +79,20 @@ int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 10, .batch_size = 16, .lr = 0.003};
   std::string folder;
   std::string weights;
+  std::optional<int64_t> image;
   const example::Program program{
       .description = "Trains a 784-300-100-10 ReLU network on MNIST.",
       .recipe = &recipe,
       .mnist_folder = &folder,
       .resumable = true,
       .distributable = true,
-      .flags = {{"--load", &weights,
-                 "Tests the model in a saved run or safetensors file, and does not train"}}};
+      .flags = {
+          {"--load", &weights,
+           "Tests the model in a saved run or safetensors file, and does not train"},
+          {"--predict", &image, "With --load, shows this test image and the model's answer"}}};
   return example::run(program, argc, argv, [&](tw::Device device) {
+    if (image && weights.empty()) throw std::runtime_error("--predict needs a model from --load");
     const tw::io::Mnist data = tw::io::load_mnist(folder);
-    weights.empty() ? train(data, recipe, device) : test(data, weights, device);
+    weights.empty() ? train(data, recipe, device) : test(data, weights, image, device);
   });
 }

@@ -27,6 +27,8 @@ void add(CLI::App& app, const Flag& flag) {
   const auto add_typed = [&]<class T>(T* variable) {
     if constexpr (std::is_same_v<T, bool>) {
       app.add_flag(flag.name, *variable, flag.help);
+    } else if constexpr (std::is_same_v<T, std::optional<int64_t>>) {
+      app.add_option(flag.name, *variable, flag.help);
     } else {
       CLI::Option* option = app.add_option(flag.name, *variable, flag.help);
       if (*variable != T{}) option->capture_default_str();
@@ -65,6 +67,8 @@ int run(const Program& program, int argc, char** argv,
                    "A file to save the run in, after each epoch and on Ctrl-C")
         ->check(complaint_unless_in_a_folder);
     add(app, {"--resume", &files.resume, "A saved run to go on with, at its own learning rate"});
+    add(app, {"--log", &files.curves.log, "A CSV file for each epoch's loss and accuracy"});
+    add(app, {"--plot", &files.curves.plot, "An SVG file for their curves"});
   }
   if (program.distributable) {
     add(app,

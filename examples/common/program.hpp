@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <tapewind/tapewind.hpp>
 #include <variant>
@@ -12,7 +13,7 @@
 
 namespace example {
 
-// What `--epochs`, `--batch-size`, `--lr`, `--save` and `--resume` set. An example gives their
+// What `--epochs`, `--batch-size`, `--lr` and the flags of `Files` set. An example gives their
 // defaults.
 struct Recipe {
   int epochs;
@@ -21,10 +22,11 @@ struct Recipe {
   Files files{};
 };
 
-// A flag of an example's own. The variable's value is the default; numbers must be positive.
+// A flag of an example's own. The variable's value is the default; numbers must be positive, unless
+// they are optional.
 struct Flag {
   std::string name;
-  std::variant<bool*, int*, int64_t*, double*, std::string*> variable;
+  std::variant<bool*, int*, int64_t*, double*, std::string*, std::optional<int64_t>*> variable;
   std::string help;
 };
 
@@ -32,7 +34,7 @@ struct Program {
   std::string description;
   Recipe* recipe = nullptr;             // Also adds `--seed`.
   std::string* mnist_folder = nullptr;  // Adds `--data`, which defaults to $MNIST_DIR.
-  bool resumable = false;               // Adds `--save` and `--resume`.
+  bool resumable = false;               // Adds `--save`, `--resume`, `--log` and `--plot`.
   bool distributable = false;           // Adds `--distributed`.
   std::vector<Flag> flags{};
 };

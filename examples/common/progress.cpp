@@ -37,6 +37,12 @@ void Progress::keep(const Files& files, tapewind::io::Checkpoint checkpoint,
   checkpoint.track("validation_loss", validation_.loss);
   checkpoint.track("validation_accuracy", validation_.accuracy);
   saving_.emplace(files, std::move(checkpoint), std::move(before_saving));
+  curves_.emplace(world().is_first() ? files.curves : CurveFiles(),
+                  Table{"epoch",
+                        {{"loss", "loss"},
+                         {"accuracy", "accuracy"},
+                         {"validation loss", "loss"},
+                         {"validation accuracy", "accuracy"}}});
   if (files.resume.empty()) return;
   std::printf("resuming after %d epochs and %" PRId64 " steps\n", epoch_ - 1, step_);
   std::fflush(stdout);
@@ -68,6 +74,10 @@ void Progress::end_epoch(Scores training, Scores validation) {
       epoch_, epochs_, seconds_since(epoch_start_), training.loss, training.accuracy,
       validation.loss, validation.accuracy);
   std::fflush(stdout);
+  if (curves_) {
+    curves_->add({static_cast<double>(epoch_),
+                  {training.loss, training.accuracy, validation.loss, validation.accuracy}});
+  }
   validation_ = validation;
   has_unsaved_epoch_ = true;
   ++epoch_;

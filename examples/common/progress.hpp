@@ -13,7 +13,8 @@ class Progress {
  public:
   Progress(int epochs, int64_t steps_per_epoch, tapewind::Device device);
 
-  // Has the run saved and resumed as `files` says. The checkpoint tracks all that a step changes.
+  // Has the run saved, resumed and logged as `files` says. The checkpoint tracks all that a step
+  // changes.
   void keep(const Files& files, tapewind::io::Checkpoint checkpoint,
             std::function<void()> before_saving = {});
 
@@ -37,6 +38,7 @@ class Progress {
   int64_t step_ = 0;
   Scores validation_{};
   std::optional<Saving> saving_;
+  std::optional<Curves> curves_;
   bool has_unsaved_epoch_ = false;
   Clock::time_point start_ = Clock::now();
   Clock::time_point epoch_start_ = start_;

@@ -5,12 +5,15 @@
 #include <string>
 #include <tapewind/tapewind.hpp>
 
+#include "curves.hpp"
+
 namespace example {
 
-// What `--save` and `--resume` name. Either may be empty.
+// What `--save`, `--resume`, `--log` and `--plot` name. Any may be empty.
 struct Files {
   std::string save;
   std::string resume;
+  CurveFiles curves{};
 };
 
 // Ends a run that was saved because it was asked to stop.

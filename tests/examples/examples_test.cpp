@@ -258,6 +258,34 @@ TEST_P(Example, MnistLearnsRealDigitsInOneEpoch) {
   EXPECT_GE(outcome.last_figure("test accuracy"), 0.89);
 }
 
+TEST(Examples, MnistLogsPlotsAndPredicts) {
+  const StripesFolder data;
+  const auto file = [&](const char* name) { return in_quotes(data.path() / name); };
+  const std::string mnist = "mnist --threads 1 --lr 0.02" + data.flag();
+  const std::string kept = " --log " + file("log") + " --plot " + file("plot");
+  run(mnist + kept + " --epochs 1 --save " + file("run"));
+  const Outcome resumed = run(mnist + kept + " --epochs 2 --resume " + file("run"));
+
+  EXPECT_TRUE(contents_of(data.path() / "log")
+                  .starts_with("epoch,loss,accuracy,validation_loss,validation_accuracy\n1,"));
+  const Outcome log{0, contents_of(data.path() / "log")};
+  EXPECT_TRUE(near(tensor(log.figures("\n2,"), {1}), {resumed.figures(" loss ").at(0)}, 1e-4));
+  const Outcome plot{0, contents_of(data.path() / "plot")};
+  EXPECT_TRUE(plot.says(">validation accuracy</text>") && plot.says("</svg>"));
+  EXPECT_EQ(plot.figures("h0L").size(), 4U);  // Each curve has a second point.
+
+  const std::string predict = mnist + " --load " + file("run") + " --predict ";
+  const Outcome shown = run(predict + "0");
+  EXPECT_EQ(std::count(shown.output.begin(), shown.output.end(), '\n'), 28 + 2);
+  const std::vector<double> label{static_cast<double>(Stripes(100, 2).labels[0])};
+  EXPECT_EQ(shown.figures("label "), label);
+  EXPECT_EQ(shown.figures("prediction "), label);
+
+  EXPECT_TRUE(fails_saying(predict + "100", "from 0 to 99"));
+  EXPECT_TRUE(fails_saying(mnist + " --predict 0", "needs a model from --load"));
+  EXPECT_TRUE(fails_saying(mnist + " --log " + file("absent/log"), "log: No such file"));
+}
+
 TEST(Examples, CharRnnReadsTheDocumentationByDefault) {
   // Guessing evenly among printable characters would give 4.55.
   EXPECT_LT(run("char-rnn --epochs 1 --threads 1 --batch-size 8").last_figure("validation loss"),
