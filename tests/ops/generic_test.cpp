@@ -189,7 +189,7 @@ TEST(OpTable, ExportsToOnnx) {
   const char* folder = std::getenv("ONNX_CASES");
   if (folder == nullptr) GTEST_SKIP() << "ONNX_CASES is not set";
   const auto is_empty = [](const Tensor& x) { return x.numel() == 0; };
-  for (const Row& row : table()) {
+  for (const Row& row : op_table()) {
     const auto forward = [&](const Tensors& in) { return Tensors{row.call(in)}; };
     for (std::size_t index = 0; index < row.samples.size(); ++index) {
       const Tensors probe = Case(row.samples[index], 1).inputs(DType::float32, cpu());
