@@ -120,36 +120,53 @@ void translate(const Lowering& at, const Sort& sort) {
                             {{"largest", int64_t{sort.descending}}}, 2)[1]);
 }
 
-std::vector<Attribute> window_attributes(Sliding down, Sliding across, const Attribute& own) {
+// `shortened` takes from the padding at the end of each axis.
+std::vector<Attribute> window_attributes(Sliding down, Sliding across, const Attribute& own,
+                                         const Integers& shortened = {0, 0}) {
   return {{"strides", Integers{down.stride, across.stride}},
-          {"pads", Integers{down.padding, across.padding, down.padding, across.padding}},
+          {"pads", Integers{down.padding, across.padding, down.padding - shortened[0],
+                            across.padding - shortened[1]}},
           {"dilations", Integers{down.dilation, across.dilation}},
           own};
 }
 
+int64_t fixed_side(const Lowering& at, const Size& size) {
+  if (!size.is_fixed()) at.graph.refuse("has channels or sides that follow the batch size");
+  return size.runs[0];
+}
+
+// Images may go on past their last window. ONNX Runtime gets `output_padding` wrong unless it is
+// below the stride, so that part is taken from the padding, and the rest is zeros.
+void transpose_convolution(const Lowering& at, Sliding down, Sliding across) {
+  const Wire filters = at.input(0);
+  const Wire responses = at.input(1);
+  const Sizes images = at.output_shape();
+  Integers shortened;
+  Sizes zeros(8, 0);  // Before each axis, then after each.
+  for (const std::size_t axis : {2U, 3U}) {
+    const Sliding sliding = axis == 2 ? down : across;
+    const int64_t last = sliding.position(fixed_side(at, responses.shape[axis]) - 1,
+                                          fixed_side(at, filters.shape[axis]) - 1);
+    const int64_t uncovered = fixed_side(at, images[axis]) - 1 - last;
+    shortened.push_back(sliding.padding + std::min<int64_t>(uncovered, 0));
+    zeros[4 + axis] = std::max<int64_t>(uncovered, 0);
+  }
+  const Attribute groups{"group", fixed_side(at, images[1] / filters.shape[1])};
+  const std::string covered = at.graph.node("ConvTranspose", {responses.name, filters.name},
+                                            window_attributes(down, across, groups, shortened));
+  at.give(zeros == Sizes(8, 0) ? covered
+                               : at.graph.node("Pad", {covered, at.graph.integers(zeros)}));
+}
+
 void translate(const Lowering& at, const Convolution& convolution) {
   if (convolution.result == Convolution::filters) at.graph.refuse("has no ONNX form");
-  const bool transposed = convolution.result == Convolution::x;
-  const Wire given = at.input(transposed ? 1 : 0);
-  const Wire filters = at.input(transposed ? 0 : 1);
-  const Sizes images = transposed ? at.output_shape() : given.shape;
-  const auto fixed = [&](const Size& size) {
-    if (!size.is_fixed()) at.graph.refuse("has channels or sides that follow the batch size");
-    return size.runs[0];
-  };
-  std::vector<Attribute> attributes = window_attributes(
-      convolution.down, convolution.across, {"group", fixed(images[1] / filters.shape[1])});
-  if (!transposed) return at.give(at.graph.node("Conv", {given.name, filters.name}, attributes));
-
-  const auto beyond_last_window = [&](std::size_t axis, Sliding sliding) {
-    const int64_t last =
-        sliding.position(fixed(given.shape[axis]) - 1, fixed(filters.shape[axis]) - 1);
-    return fixed(images[axis]) + sliding.padding - 1 - last;
-  };
-  const Attribute extra{"output_padding", Integers{beyond_last_window(2, convolution.down),
-                                                   beyond_last_window(3, convolution.across)}};
-  attributes.push_back(extra);
-  at.give(at.graph.node("ConvTranspose", {given.name, filters.name}, attributes));
+  if (convolution.result == Convolution::x)
+    return transpose_convolution(at, convolution.down, convolution.across);
+  const Wire images = at.input(0);
+  const Wire filters = at.input(1);
+  const Attribute groups{"group", fixed_side(at, images.shape[1] / filters.shape[1])};
+  at.give(at.graph.node("Conv", {images.name, filters.name},
+                        window_attributes(convolution.down, convolution.across, groups)));
 }
 
 void translate(const Lowering& at, const MaxPool& pool) {
