@@ -21,7 +21,7 @@ void decode_each(std::span<const std::byte> stored, std::byte* elements) {
     if constexpr (std::same_as<From, std::uint64_t>) {
       if (element > INT64_MAX) fail("holds the unsigned integer {}, which int64 cannot", element);
     }
-    const auto converted = static_cast<To>(element);
+    const auto converted = static_cast<To>(element);  // NOLINT(bugprone-signed-char-misuse)
     std::memcpy(elements + i * sizeof(To), &converted, sizeof(To));
   }
 }

@@ -150,7 +150,7 @@ V with_sign_of(V x, V magnitude) {
 inline Vector<float> as_bfloat16(Vector<float> x) {
   const auto word = std::bit_cast<Bits<Vector<float>>>(x);
   const auto rounded = (word + 0x7FFFU + (word >> 16 & 1)) & 0xFFFF0000U;
-  return x != x ? x : std::bit_cast<Vector<float>>(rounded);
+  return x != x ? x : std::bit_cast<Vector<float>>(rounded);  // NOLINT(misc-redundant-*): NaN
 }
 
 // Adding a power of two whose floats are spaced as the wanted results are does the rounding.

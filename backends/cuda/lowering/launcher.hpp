@@ -51,7 +51,7 @@ class Launcher {
  protected:
   // With no vendor, its work is passed to `keep`.
   Launcher(const Target& target, Vendor* vendor) : target_(target), vendor_(vendor) {}
-  virtual void keep(std::function<void(Vendor&)> /*work*/) {}
+  virtual void keep(std::function<void(Vendor&)> /*work*/) {}  // NOLINT(performance-*)
 
  private:
   const Target& target_;
