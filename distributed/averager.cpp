@@ -78,7 +78,7 @@ class Averager::Pass {
   void send(const Bucket& bucket, const ValueRef& array, Overlap overlap) const {
     // The rest of the pass then shares a plan with the last bucket, which can reuse more memory.
     if (overlap == Overlap::no && walk_ != nullptr) walk_->run_to_end();
-    const Activity activity("averaging {} {} gradients on {}", bucket.numel, bucket.dtype,
+    const Activity activity("averaging {} bytes of {} gradients on {}", bucket.bytes, bucket.dtype,
                             kind_of(bucket.device));
     averager_.routes_.from(bucket.device).start(activity, Combine::sum, array, overlap);
   }

@@ -11,12 +11,12 @@ struct Bucket {
   DType dtype;
   Device device;
   PooledVector<std::size_t> members{};
-  int64_t numel = 0;
+  std::size_t bytes = 0;
 };
 
 // Takes gradients in the order in which they are complete, and returns buckets in the order in
-// which those are. A bucket is full at `bytes`. A gradient that would fill one travels alone,
-// uncopied.
+// which those are. A bucket is full at `bytes`, or more for a large model. A gradient that would
+// fill one travels alone, uncopied.
 PooledVector<Bucket> fill_buckets(std::span<const Spec* const> gradients, std::size_t bytes);
 
 }  // namespace tapewind::detail

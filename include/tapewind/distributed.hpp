@@ -18,8 +18,8 @@ struct Membership;
 namespace distributed {
 
 struct WorldOptions {
-  /// Gradients leave as soon as this many bytes of them are complete. Each bucket ends a plan of
-  /// `fused`, so smaller ones overlap more of the backward pass but fuse less of it.
+  /// Gradients leave as soon as this many bytes of them are complete, or a sixteenth of all if
+  /// that is more. Smaller buckets overlap more of the backward pass, and fuse less of it.
   std::size_t bucket_bytes = std::size_t{4} << 20;
   /// Off, GPU tensors go through the host even where NCCL could carry them.
   bool nccl = true;

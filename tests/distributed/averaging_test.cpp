@@ -124,5 +124,11 @@ TEST(Buckets, FillInOrderAndKeepTypesApart) {
   EXPECT_EQ(members, (std::vector<std::vector<std::size_t>>{{1}, {2}, {3, 4, 0}, {5}}));
 }
 
+TEST(Buckets, GrowWithALargeModel) {
+  const detail::Spec spec{{100}, DType::float32, cpu()};
+  const std::vector gradients(160, &spec);
+  EXPECT_EQ(detail::fill_buckets(gradients, 400).size(), 16U);
+}
+
 }  // namespace
 }  // namespace tapewind::test

@@ -72,7 +72,8 @@ TEST_P(Training, AFusedStepIsOnePlanPerBucketAndOneForTheUpdate) {
     optim::SGD optimizer = world->wrap(model, descent(model));
     const Batch batch = *shuffled_batches(device()).begin();
     const auto step = [&] { fused([&] { optimizer.minimize(model.loss(batch)); }); };
-    for (int warm_up = 0; warm_up < 4; ++warm_up) step();
+    // Earlier tests may have filled the cache, which then plans only work seen 32 times.
+    for (int warm_up = 0; warm_up < 40; ++warm_up) step();
     const FusionCounters before = fusion_counters();
     step();
     const FusionCounters after = fusion_counters();
