@@ -102,7 +102,7 @@ class CheckpointEntry final : public Entry {
 
 }  // namespace
 
-Tensor checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inputs) {
+Tensor detail::checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inputs) {
   if (!recording) return function(inputs);
   // The function may give its arguments new values through their handles.
   const auto copies = [&] {
@@ -128,11 +128,6 @@ Tensor checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inp
       uses, {&result, 1}, KeepResult::no);
   announce("checkpoint", {&result, 1}, uses);
   return result;
-}
-
-Tensor checkpoint(const Function& function, const Tensor& input) {
-  return checkpoint([function](const std::vector<Tensor>& inputs) { return function(inputs[0]); },
-                    std::vector{input});
 }
 
 }  // namespace tapewind

@@ -133,7 +133,7 @@ TEST_P(Recomputing, HasHigherDerivativesAndTrainsWeightsOnPlainData) {
 
 TEST_P(Recomputing, RefusesWeightsThatChangedMeanwhile) {
   Tensor w = leaf({2});
-  const Tensor y = checkpoint([&](const Tensor& v) { return tanh(v + w); }, leaf({1}));
+  const Tensor y = checkpoint([&](const auto& v) { return tanh(v + w); }, leaf({1}));
   w.assign(values({5}));
   EXPECT_TRUE(refuses([&] { y.backward(); }, "have changed since the forward pass"));
 }
@@ -173,7 +173,7 @@ TAPEWIND_SUITE(Inspection, all_places());
 TEST_P(Inspection, HooksSeeWholeGradientsAndMayReplaceThem) {
   Tensor x = leaf({2});
   const Tensor y = x * 3;
-  const Tensor z = y * y + checkpoint([&](const Tensor& v) { return v * y; }, x);
+  const Tensor z = y * y + checkpoint([&](const auto& in) { return in[0] * in[1]; }, {x, y});
   std::vector<double> seen;
   register_hook(y, [&](const Tensor& g) { seen.push_back(g.item<double>()); });
   HookHandle flip_sign = register_hook(x, [](const Tensor& g) { return -g; });

@@ -9,6 +9,9 @@
 #include "tapewind/autograd.hpp"
 
 namespace tapewind {
+namespace detail {
+Tensor checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inputs);
+}
 
 /// An op with a gradient rule of your own:
 ///
@@ -48,7 +51,22 @@ class CustomOp {
 /// `function(inputs)`, but keeping only the inputs: the backward pass calls it again for the rest,
 /// with the same random numbers. The weights that it uses get their gradients as usual. A copy of
 /// `function` is kept until then, so whatever it refers to must stay alive and unchanged.
-Tensor checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inputs);
-Tensor checkpoint(const Function& function, const Tensor& input);
+template <class Body>
+Tensor checkpoint(Body function, const std::vector<Tensor>& inputs) {
+  return detail::checkpoint(std::move(function), inputs);
+}
+
+template <class Body>
+Tensor checkpoint(Body function, std::initializer_list<Tensor> inputs) {
+  return detail::checkpoint(std::move(function), inputs);
+}
+
+/// For a function of one tensor.
+template <class Body>
+Tensor checkpoint(Body function, const Tensor& input) {
+  return detail::checkpoint([function = std::move(function)](
+                                const std::vector<Tensor>& inputs) { return function(inputs[0]); },
+                            {input});
+}
 
 }  // namespace tapewind

@@ -42,6 +42,7 @@ struct LayerNormOptions {
 
 struct LayerNorm : Module {
   explicit LayerNorm(const Sizes& normalized, const LayerNormOptions& options = {});
+  explicit LayerNorm(std::initializer_list<Integer> normalized) : LayerNorm(Sizes(normalized)) {}
   Tensor operator()(const Tensor& x) const;
   void visit(Visitor& visitor) override;
 
@@ -57,6 +58,7 @@ struct RmsNormOptions {
 
 struct RMSNorm : Module {
   explicit RMSNorm(const Sizes& normalized, const RmsNormOptions& options = {});
+  explicit RMSNorm(std::initializer_list<Integer> normalized) : RMSNorm(Sizes(normalized)) {}
   Tensor operator()(const Tensor& x) const;
   void visit(Visitor& visitor) override;
 
