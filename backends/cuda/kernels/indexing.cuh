@@ -92,6 +92,7 @@ struct ScatterAdd {
   // Each bit of `chosen` is a lane whose index is to be followed. Those with one index take turns.
   static KERNEL void add_elements(const Arguments& a, unsigned chosen, Size index, const T* values,
                                   T* result) {
+    if (chosen == 0) return;
     const unsigned lane = threadIdx.x % warp_size;
     const unsigned rivals = __match_any_sync(whole_warp, index) & ((1U << lane) - 1);
     const T addend = chosen >> lane & 1 ? values[lane * a.value_stride] : 0;

@@ -75,12 +75,12 @@ void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) 
   const int64_t length = values.shape()[kind.axis];
   const int64_t limit = result.shape()[kind.axis];
   const int64_t warps = lists.count * ceil_div(columns.count, warp_size);
-  const int64_t useful =
-      std::min({limit, ceil_div(length, 4), ceil_div(int64_t{target.processors} * 16, warps)});
+  const bool has_one_column = columns.count == 1;
+  const int64_t useful = std::min({limit, ceil_div(length, has_one_column ? 256 : 4),
+                                   ceil_div(int64_t{target.processors} * 16, warps)});
   const auto owners = static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(useful)));
 
-  Call call(scatter_kernel, result.dtype, lists.shape.size(), columns.shape.size(),
-            columns.count == 1);
+  Call call(scatter_kernel, result.dtype, lists.shape.size(), columns.shape.size(), has_one_column);
   call.pass(values, indices, result, target.faults).fix(length);
   for (const Layout* array : arrays) call.fix(array->strides[kind.axis]);
   call.fix(limit, owners);
