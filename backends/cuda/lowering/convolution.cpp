@@ -49,9 +49,9 @@ using Arrays = std::array<Word, 3>;
 void convolve_by_own_kernel(const ConvolutionCase& work, const Arrays& arrays, Launcher& launcher) {
   const ImplicitProduct product = ImplicitProduct::of(work);
   const int64_t tiles = work.groups * product.tiles;
-  // With too few tiles to fill the GPU, k is cut into chunks.
+  // It takes four blocks on each processor to hide the gathering; with too few tiles, k is cut up.
   const int64_t steps = ceil_div(product.k, ImplicitProduct::block_k);
-  const int64_t wanted = std::max<int64_t>(int64_t{launcher.target().processors} * 2 / tiles, 1);
+  const int64_t wanted = std::max<int64_t>(int64_t{launcher.target().processors} * 4 / tiles, 1);
   const int64_t chunk_steps = std::max<int64_t>(ceil_div(steps, wanted), 4);
   const int64_t chunks = ceil_div(steps, chunk_steps);
 

@@ -94,7 +94,9 @@ Tiling choose_tiling(const Factors& factors, const Target& target) {
   const int side = per_thread >= 96 && fills_with_large ? 4 : per_thread >= 12 ? 2 : 1;
   Tiling t{};
   t.tile_m = power_of_two_from(m, side);
-  t.tile_n = power_of_two_from(n, side);
+  const bool has_tiles_to_spare = side == 4 && b_runs_along_k && factors.dtype != DType::float64 &&
+                                  factors.epilogue.numel() >= 6 * threads;
+  t.tile_n = power_of_two_from(n, has_tiles_to_spare ? 2 * side : side);
   t.tile_k = packs_k ? pack_width : 1;
   const int64_t tiles_m = ceil_div(m, t.tile_m);
   const int64_t tiles_n = ceil_div(n, t.tile_n);
@@ -139,8 +141,7 @@ Call product_call(const Factors& factors, const Tiling& tiling, const Target& ta
   factors.epilogue.append_to(call, width, target);
 
   // Or the assembler saves registers by putting loads off, and they wait for each other.
-  call.body.block.resident =
-      tiling.tile_m * tiling.tile_n > 16 || factors.dtype == DType::float64 ? 1 : 2;
+  call.body.block.resident = factors.dtype == DType::float64 ? 1 : 2;
   call.blocks = factors.batch * ceil_div(factors.m, block_m) * ceil_div(factors.n, block_n);
   const int64_t slice_pitch = ceil_div(int64_t{block_m} * block_n, 4) * 4 + 4;
   call.shared_bytes = static_cast<std::size_t>(tiling.slices() * slice_pitch) *

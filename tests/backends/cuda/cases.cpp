@@ -109,7 +109,7 @@ void add_reductions(Cases& cases) {
 void add_products(Cases& cases) {
   const std::vector<std::array<int64_t, 3>> sizes{{16, 300, 784}, {300, 100, 16}, {256, 100, 300},
                                                   {16, 100, 10},  {67, 131, 259}, {1, 513, 64},
-                                                  {130, 1, 1},    {4, 4, 5000}};
+                                                  {130, 1, 1},    {4, 4, 5000},   {510, 404, 64}};
   for (const auto& size : sizes) {
     for (const DType dtype : {f32, f64}) {
       if (dtype == f64 && size[0] != 67 && size[0] != 256) continue;
