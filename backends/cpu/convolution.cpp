@@ -4,7 +4,6 @@
 #include "core/convolution.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "backends/cpu/convert.hpp"
 #include "backends/cpu/instructions.hpp"
@@ -47,22 +46,16 @@ class Unfolder {
     const int64_t width = work_.windows.width;
     for_each_weight(band, [&](Matrix<T> pixels, Matrix<T> row) {
       if (pixels.column_stride != 1) return copy<T>(pixels, row, band.size(), width);
-      // Lines are short, so they go in whole pieces, and the next line overwrites the excess.
-      for (int64_t line = 0; line < band.size(); ++line) {
-        for (int64_t at = 0; at < width; at += piece) {
-          std::memcpy(row.at(line, 0) + at, pixels.at(line, 0) + at, piece * sizeof(T));
-        }
-      }
+      kernels<T>().join_lines(pixels.data, pixels.row_stride, band.size(), width, row.data);
     });
   }
 
   // The transpose of `unfold`: adds each element to the pixel that it stands for.
   void fold(Range band) {
-    const MapKernel add = kernels<T>().maps.functions[static_cast<std::size_t>(Fn::add)];
     const int64_t width = work_.windows.width;
     for_each_weight(band, [&](Matrix<T> pixels, Matrix<T> row) {
-      if (const Plane sums = plane_of(pixels); pixels.column_stride == 1) {
-        return add(sums, plane_of(row), sums, sums, band.size(), width);
+      if (pixels.column_stride == 1) {
+        return kernels<T>().add_lines(row.data, band.size(), width, pixels.data, pixels.row_stride);
       }
       for (int64_t line = 0; line < band.size(); ++line) {
         for (int64_t at = 0; at < width; ++at) *pixels.at(line, at) += *row.at(line, at);
@@ -86,14 +79,17 @@ class Unfolder {
   void for_each_weight(Range band, Body body) const {
     const Sliding down = work_.down;
     const Sliding across = work_.across;
-    T* row = unfolded_.data();
-    for (int64_t channel = 0; channel < work_.in_channels; ++channel) {
-      const Matrix<T> pixels = padded(channel).from(band.begin * down.stride, 0);
-      for (int64_t i = 0; i < work_.window.height; ++i) {
-        for (int64_t j = 0; j < work_.window.width; ++j, row += band_pitch_) {
+    const int64_t height = work_.window.height;
+    const int64_t width = work_.window.width;
+    // Weights side by side meet overlapping pixels, and a load that straddles recent stores stalls.
+    for (int64_t j = 0; j < width; ++j) {
+      for (int64_t channel = 0; channel < work_.in_channels; ++channel) {
+        const Matrix<T> pixels = padded(channel).from(band.begin * down.stride, 0);
+        for (int64_t i = 0; i < height; ++i) {
           body(Matrix<T>{pixels.at(i * down.dilation, j * across.dilation),
                          down.stride * pixels.row_stride, across.stride},
-               Matrix<T>{row, work_.windows.width, 1});
+               Matrix<T>{unfolded().at((channel * height + i) * width + j, 0), work_.windows.width,
+                         1});
         }
       }
     }
@@ -115,7 +111,7 @@ class Unfolder {
   ConvolutionCase::Extent padded_size_{work_.image.height + 2 * work_.down.padding,
                                        work_.image.width + 2 * work_.across.padding};
   int64_t band_height_ = even_band_height();
-  int64_t band_pitch_ = round_up(band_height_ * work_.windows.width, piece);
+  int64_t band_pitch_ = round_up(band_height_ * work_.windows.width + piece, piece);
   Scratch<T> padded_{work_.in_channels * padded_size_.area() + piece};
   Scratch<T> unfolded_{work_.filter_size * band_pitch_ + piece};
 };

@@ -152,6 +152,11 @@ struct KernelsOf {
   // Copies x into panels of [rows, panel_width], one after another.
   void (*pack_panels)(const T* x, int64_t row_stride, int64_t rows, int64_t columns, T* out);
   SparseKernels<T> sparse;
+
+  // Between short lines that lie apart, and the same lines end to end. They go in whole vectors, so
+  // both arrays need 64 bytes to spare; `join_lines` leaves any value in those of `joined`.
+  void (*join_lines)(const T* lines, int64_t stride, int64_t count, int64_t length, T* joined);
+  void (*add_lines)(const T* joined, int64_t count, int64_t length, T* lines, int64_t stride);
 };
 
 enum class Level : std::uint8_t { baseline, avx2, avx512 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <utility>
 
 #include "backends/cpu/convert.hpp"
 
@@ -26,21 +25,17 @@ class Nonzeros {
     const Nonzero<T>** start = starts_.data();
     const auto step = static_cast<std::uint32_t>(panel_width);
     for_each_piece(terms, depth, [&](Range run) {
+      const auto end = static_cast<std::uint32_t>(run.size()) * step;
       for (int64_t row = 0; row < rows; ++row) {
         *start++ = next;
-        std::uint32_t offset = 0;
-        const auto add = [&](T factor) {
-          *next = {factor, std::exchange(offset, offset + step)};
+        const T* const first = a.at(row, run.begin);
+        int64_t at = 0;
+#pragma GCC unroll 4
+        for (std::uint32_t offset = 0; offset != end; offset += step, at += a.column_stride) {
+          const T factor = first[at];
+          *next = {factor, offset};
           next += is_zero(factor) ? 0 : 1;
-        };
-        // Loads may wait for earlier stores whose addresses are unknown, so several go first.
-        int64_t term = run.begin;
-        for (; term + 8 <= run.end; term += 8) {
-          std::array<T, 8> factors;
-          for (int i = 0; i < 8; ++i) factors[i] = *a.at(row, term + i);
-          for (const T factor : factors) add(factor);
         }
-        for (; term < run.end; ++term) add(*a.at(row, term));
       }
     });
     *start = next;

@@ -8,6 +8,14 @@ namespace {
 // How many vectors are computed before any is stored.
 constexpr int interleaved = 4;
 
+// A formula reads each array in bursts of a page, which the processor's prefetchers do not follow.
+template <class T>
+void prefetch_next_page(T* first) {
+  constexpr int64_t line = 64 / sizeof(T);
+  unroll<interleaved * vector_bytes / 64>(
+      [&](int i) { prefetch(first, 4096 / sizeof(T) + i * line); });
+}
+
 // The elements of one row of an operand, or its one value again and again.
 template <class T>
 class RowReader {
@@ -22,6 +30,7 @@ class RowReader {
     store(spare, splat(*next_));
     next_ = spare;
   }
+  void look_ahead() const { prefetch_next_page(next_); }
   Vector<T> read(int64_t count) { return load(std::exchange(next_, next_ + step_), count); }
 
  private:
@@ -43,6 +52,8 @@ void map_rows(const Plane& out, int64_t rows, int64_t columns, Planes... operand
     (readers.repeat_from(spares[spare++].data()), ...);
     int64_t at = 0;
     for (; at + interleaved * lanes<T> <= columns; at += interleaved * lanes<T>) {
+      (readers.look_ahead(), ...);
+      prefetch_next_page(to + at);
       std::array<Vector<T>, interleaved> values;
       unroll<interleaved>([&](int i) { values[i] = Function()(readers.read(lanes<T>)...); });
       unroll<interleaved>([&](int i) { store(to + at + i * lanes<T>, values[i]); });

@@ -162,6 +162,13 @@ template <class T>
   // The last square each way overlaps the one before it, so that all are whole.
   for (int64_t down = 0; down < rows; down += side) {
     const int64_t row = std::min(down, rows - side);
+    // Short rows that lie far apart are beyond the processor's prefetchers.
+    if (columns <= 8 * side && row_stride > 2 * columns && row + 3 * side <= rows) {
+      for (int64_t later = row + 2 * side; later < row + 3 * side; ++later) {
+        for (int64_t at = 0; at < columns; at += 64 / sizeof(T))
+          prefetch(x, later * row_stride + at);
+      }
+    }
     for (int64_t across = 0; across < columns; across += side) {
       const int64_t column = std::min(across, columns - side);
       transpose_square(x + row * row_stride + column, row_stride, side, side,
@@ -187,6 +194,33 @@ template <class T>
   }
 }
 
+// Each line overwrites the excess of the one before it.
+template <class T>
+[[gnu::flatten]] void join_lines(const T* lines, int64_t stride, int64_t count, int64_t length,
+                                 T* joined) {
+  for (; count > 0; --count, lines += stride, joined += length) {
+    constexpr int64_t piece = 64 / sizeof(T);
+    int64_t at = 0;
+    do {
+      unroll<piece / lanes<T>>(
+          [&](int i) { store(joined + at + i * lanes<T>, load(lines + at + i * lanes<T>)); });
+    } while ((at += piece) < length);
+  }
+}
+
+template <class T>
+[[gnu::flatten]] void add_lines(const T* joined, int64_t count, int64_t length, T* lines,
+                                int64_t stride) {
+  for (int64_t at = 0; at < length; at += lanes<T>) {
+    const int64_t used = std::min(lanes<T>, length - at);
+#pragma GCC unroll 2
+    for (int64_t line = 0; line < count; ++line) {
+      T* const sums = lines + line * stride + at;
+      store(sums, load(sums) + padded(load(joined + line * length + at), used, T{0}));
+    }
+  }
+}
+
 template <class T>
 void add_product_kernels(KernelsOf<T>& kernels) {
   kernels.lanes = lanes<T>;
@@ -195,6 +229,8 @@ void add_product_kernels(KernelsOf<T>& kernels) {
   kernels.dot_rows = dot_rows<T>;
   kernels.transpose = transpose<T>;
   kernels.pack_panels = pack_panels<T>;
+  kernels.join_lines = join_lines<T>;
+  kernels.add_lines = add_lines<T>;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 tapewind_add_test(cpu EVERY_ROUTE
-  functions_test.cpp level_test.cpp map_test.cpp product_test.cpp recurrent_test.cpp
-  reduce_test.cpp team_test.cpp)
+  functions_test.cpp images_test.cpp level_test.cpp map_test.cpp product_test.cpp
+  recurrent_test.cpp reduce_test.cpp team_test.cpp)
 
 get_target_property(levels tapewind_cpu TAPEWIND_LEVELS)
 foreach(level IN LISTS levels)
