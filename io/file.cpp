@@ -73,7 +73,7 @@ UnpackedFile::UnpackedFile(const std::filesystem::path& path)
 }
 
 void UnpackedFile::append_to(std::string& bytes, std::size_t count) {
-  constexpr std::size_t chunk = std::size_t{1} << 18;
+  constexpr std::size_t chunk = std::size_t{1} << 15;
   bytes.reserve(bytes.size() + std::min(count, plain_size_ + chunk));
   while (count > 0) {
     const std::size_t size = bytes.size();

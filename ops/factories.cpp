@@ -25,6 +25,19 @@ int64_t whole_steps(int64_t start, int64_t stop, int64_t step) {
   return static_cast<int64_t>((distance(start, stop) - 1) / distance(0, step) + 1);
 }
 
+// Data that is given for a narrower integer type must fit in it, as a constant must.
+void require_each_representable(const void* first, std::size_t count, DType given, DType wanted) {
+  if (is_floating(wanted) || wanted == DType::boolean || promote(given, wanted) == wanted) return;
+  const auto check = [&]<class T>(const T* elements) {
+    for (const T element : std::span(elements, count))
+      require_representable("tensor", element, wanted);
+  };
+  if (given == DType::int32) check(static_cast<const std::int32_t*>(first));
+  if (given == DType::int64) check(static_cast<const int64_t*>(first));
+  if (given == DType::float32) check(static_cast<const float*>(first));
+  if (given == DType::float64) check(static_cast<const double*>(first));
+}
+
 }  // namespace
 
 Tensor detail::make_leaf(ValueRef value, const TensorOptions& options) {
@@ -49,6 +62,7 @@ Tensor detail::copy_elements(const void* first, std::size_t count, DType dtype, 
                              TensorOptions options) {
   const std::optional<Shape> sizes = complete_shape(shape, static_cast<int64_t>(count));
   if (!sizes) fail("tensor: {} values do not fill the shape {}", count, shape);
+  require_each_representable(first, count, dtype, options.dtype.value_or(dtype));
   const ValueRef given = uploaded(first, *sizes, dtype, options.device);
   return announced("tensor", make_leaf(converted(*given, options.dtype.value_or(dtype)), options));
 }

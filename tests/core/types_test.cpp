@@ -27,6 +27,8 @@ TEST_P(ElementTypes, FollowTheDataGiven) {
   EXPECT_TRUE(near(tensor(std::vector{true, false, true}, {3}, here), {1, 0, 1}));
   EXPECT_EQ(tensor({0.1}, {}, on_device(float64)).item<double>(), 0.1);
   EXPECT_TRUE(refuses([&] { tensor({1, 2, 3}, {2, 2}); }, "3 values do not fill the shape [2, 2]"));
+  EXPECT_TRUE(refuses([] { tensor({1, 300}, {2}, {uint8}); }, "tensor: 300 does not fit in uint8"));
+  EXPECT_TRUE(refuses([] { tensor({inf}, {}, {int64}); }, "tensor: inf does not fit in int64"));
 }
 
 TEST_P(ElementTypes, FactoriesCopyTheirDataAtOnce) {
