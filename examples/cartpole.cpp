@@ -40,6 +40,16 @@ struct CartPole {
   }
   bool is_over() const { return has_failed() || steps == longest_episode; }
 
+  tw::StateDict state_dict() const {
+    return {{"state",
+             tw::tensor({position, speed, angle, spin, 1.0 * steps}, {5}, {tw::DType::float64})}};
+  }
+  void load_state_dict(const tw::StateDict& saved) {
+    const tw::Tensor state = tw::reshape(saved.at("state"), {5});
+    const auto numbers = state.to_vector<double>();
+    *this = {numbers[0], numbers[1], numbers[2], numbers[3], state[4].item<int>()};
+  }
+
   double position, speed, angle, spin;
   int steps = 0;
 };
@@ -150,8 +160,18 @@ void train(const example::Recipe& recipe, int rounds, tw::Device device) {
   tw::optim::Adam optimizer(agent.parameters(), {.lr = recipe.lr, .eps = 1e-5});
   tw::optim::Schedule schedule(optimizer, tw::optim::cosine(rounds));
   std::vector<CartPole> carts = carts_at_rest(16);
+  int round = 0;
 
-  for (int round = 1; round <= rounds; ++round) {
+  tw::io::Checkpoint checkpoint;
+  checkpoint.track("model", agent).track("optimizer", optimizer).track("schedule", schedule);
+  checkpoint.track("round", round);
+  for (std::size_t i = 0; i < carts.size(); ++i)
+    checkpoint.track(std::to_string(i).insert(0, "cart"), carts[i]);
+  const example::Saving saving(recipe.files, checkpoint);
+  example::Curves curves(recipe.files.curves, {"round", {{"episode length", "episode length"}}});
+
+  while (round < rounds) {
+    saving.stop_if_asked();
     const Experience experience = play(agent, carts, device);
     for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
       const tw::Tensor order = tw::randperm(experience.actions.numel(), {.device = device});
@@ -160,12 +180,17 @@ void train(const example::Recipe& recipe, int rounds, tw::Device device) {
       }
     }
     schedule.step();
-    if (round % 10 != 0 || round == rounds) continue;
-    std::printf("round %d/%d  episodes last %.1f steps\n", round, rounds,
-                mean_episode_length(agent, device));
+    if (++round % 10 != 0 || round == rounds) continue;
+    const double length = mean_episode_length(agent, device);
+    std::printf("round %d/%d  episodes last %.1f steps\n", round, rounds, length);
     std::fflush(stdout);
+    curves.add({static_cast<double>(round), {length}});
+    saving.save();
   }
-  std::printf("mean episode length %.1f\n", mean_episode_length(agent, device));
+  saving.save();
+  const double length = mean_episode_length(agent, device);
+  std::printf("mean episode length %.1f\n", length);
+  curves.add({static_cast<double>(round), {length}});
 }
 
 }  // namespace
@@ -176,6 +201,7 @@ int main(int argc, char** argv) {
   const example::Program program{
       .description = "Learns to balance a pole by PPO. An episode lasts 500 steps at most.",
       .recipe = &recipe,
+      .resumable = true,
       .flags = {{"--rounds", &rounds, "Each plays 1024 steps, and then trains on them"}}};
   return example::run(program, argc, argv,
                       [&](tw::Device device) { train(recipe, rounds, device); });

@@ -1,6 +1,7 @@
 // A network solves Burgers' equation from the equation alone, with no data:
 //
 //   u_t + u u_x = viscosity u_xx,   u(x, 0) = -sin(pi x),   u(-1, t) = u(1, t) = 0.
+#include <cmath>
 #include <cstdio>
 #include <fstream>
 #include <numbers>
@@ -84,28 +85,44 @@ void train(const example::Recipe& recipe, const Settings& settings, tw::Device d
 
   // The points crowd toward x = 0, where a shock forms.
   const tw::Tensor even = 2 * tw::rand({recipe.batch_size, 1}, precise) - 1;
-  const tw::Tensor x = even * (0.2 + 0.8 * even * even);
-  const tw::Tensor t = tw::rand_like(x);
+  tw::Tensor x = even * (0.2 + 0.8 * even * even);
+  tw::Tensor t = tw::rand_like(x);
   const auto loss = [&] {
     return example::mean_squared_residual(solution, x, t, settings.viscosity);
   };
-  const auto report = [&](const char* method, int64_t steps) {
-    std::printf("%-6s %5d  residual %.2e  error %.4f\n", method, static_cast<int>(steps),
-                loss().item<double>(),
-                Comparison(solution, settings.viscosity, precise).relative_error());
-    std::fflush(stdout);
-  };
-
   tw::optim::Adam adam(solution.parameters(), {.lr = recipe.lr});
-  for (int step = 0; step < recipe.epochs; ++step) tw::fused([&] { adam.minimize(loss()); });
-  report("Adam", recipe.epochs);
-
   const int64_t round = std::min<int64_t>(250, settings.lbfgs_iterations);
   tw::optim::LBFGS lbfgs(solution.parameters(),
                          {.max_iter = round, .max_eval = 2 * round, .tolerance_change = 0});
-  for (int64_t done = round; done <= settings.lbfgs_iterations; done += round) {
+  int64_t adam_steps = 0, lbfgs_steps = 0;
+
+  tw::io::Checkpoint checkpoint;
+  checkpoint.track("model", solution).track("x", x).track("t", t);
+  checkpoint.track("adam", adam).track("adam_steps", adam_steps);
+  checkpoint.track("lbfgs", lbfgs).track("lbfgs_steps", lbfgs_steps);
+  const example::Saving saving(recipe.files, checkpoint);
+  example::Curves curves(recipe.files.curves,
+                         {"step", {{"log10 residual", "residual"}, {"log10 error", "error"}}});
+  const auto report = [&](const char* method, int64_t steps) {
+    const auto residual = loss().item<double>();
+    const double error = Comparison(solution, settings.viscosity, precise).relative_error();
+    std::printf("%-6s %5d  residual %.2e  error %.4f\n", method, static_cast<int>(steps), residual,
+                error);
+    std::fflush(stdout);
+    curves.add(
+        {static_cast<double>(adam_steps + lbfgs_steps), {std::log10(residual), std::log10(error)}});
+    saving.save();
+  };
+
+  while (adam_steps < recipe.epochs) {
+    saving.stop_if_asked();
+    tw::fused([&] { adam.minimize(loss()); });
+    if (++adam_steps == recipe.epochs) report("Adam", adam_steps);
+  }
+  while (lbfgs_steps + round <= settings.lbfgs_iterations) {
+    saving.stop_if_asked();
     lbfgs.step(loss);
-    report("L-BFGS", done);
+    report("L-BFGS", lbfgs_steps += round);
   }
 
   const Comparison comparison(solution, settings.viscosity, precise);
@@ -123,6 +140,7 @@ int main(int argc, char** argv) {
           "Solves Burgers' equation on one batch of points: an epoch is a step of Adam, and L-BFGS "
           "follows.",
       .recipe = &recipe,
+      .resumable = true,
       .flags = {{"--viscosity", &settings.viscosity, "Lower gives a sharper shock"},
                 {"--lbfgs-iterations", &settings.lbfgs_iterations, "Taken in rounds of 250"},
                 {"--picture", &settings.picture, "An SVG file to draw the solution in"}}};

@@ -63,11 +63,10 @@ int run(const Program& program, int argc, char** argv,
   }
   if (program.resumable) {
     Files& files = program.recipe->files;
-    app.add_option("--save", files.save,
-                   "A file to save the run in, after each epoch and on Ctrl-C")
+    app.add_option("--save", files.save, "A file to save the run in, as it goes and on Ctrl-C")
         ->check(complaint_unless_in_a_folder);
     add(app, {"--resume", &files.resume, "A saved run to go on with, at its own learning rate"});
-    add(app, {"--log", &files.curves.log, "A CSV file for each epoch's loss and accuracy"});
+    add(app, {"--log", &files.curves.log, "A CSV file for the figures that are printed"});
     add(app, {"--plot", &files.curves.plot, "An SVG file for their curves"});
   }
   if (program.distributable) {

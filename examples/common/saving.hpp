@@ -28,7 +28,8 @@ class Saving {
  public:
   // Resumes the run, if there is a file to resume from. Only the first rank saves, after all have
   // called `prepare`.
-  Saving(const Files& files, tapewind::io::Checkpoint checkpoint, std::function<void()> prepare);
+  Saving(const Files& files, tapewind::io::Checkpoint checkpoint,
+         std::function<void()> prepare = {});
 
   void save() const;
   // Saves and throws Stopped, if any rank was asked to stop.

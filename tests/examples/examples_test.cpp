@@ -152,7 +152,9 @@ TEST_P(Example, ARunStoppedByCtrlCResumesBitForBit) {
       {"rnn --epochs 10" + data.flag(), "\nepoch 1/"},
       {"cnn --epochs 3" + data.flag(), "\nepoch 1/"},
       {"char-rnn --epochs 4" + text, "\nepoch 1/"},
-      {"gpt --epochs 10 --layers 1 --width 32 --context 16" + text, "\nepoch 1/"}};
+      {"gpt --epochs 10 --layers 1 --width 32 --context 16" + text, "\nepoch 1/"},
+      {"pinn --viscosity 0.1 --batch-size 50 --epochs 20 --lbfgs-iterations 1000", "L-BFGS   250"},
+      {"cartpole --rounds 15", "round 10/"}};
   const std::filesystem::path whole = data.path() / "whole";
   const std::filesystem::path parted = data.path() / "parted";
   for (const auto& [program, cue] : programs) {
