@@ -1,9 +1,9 @@
 // The training steps of the cnn, pinn and gpt examples, with their default sizes.
 #include <memory>
 
-#include "../examples/models/cnn.hpp"
-#include "../examples/models/gpt.hpp"
-#include "../examples/models/pinn.hpp"
+#include "examples/models/cnn.hpp"
+#include "examples/models/gpt.hpp"
+#include "examples/models/pinn.hpp"
 #include "harness.hpp"
 
 namespace bench {

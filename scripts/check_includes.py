@@ -68,7 +68,8 @@ def objection(file: str, header: str) -> str | None:
     if user is None or used in (None, user):
         return None
     if user in PROGRAMS:
-        return None if is_public else "programs use the public headers only"
+        is_allowed = is_public or header.startswith("examples/models/")
+        return None if is_allowed else "programs use the public headers and examples/models only"
     return None if used in MAY_USE[user] else f"{user} may not use {used}"
 
 

@@ -34,7 +34,7 @@ def plain_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return (query @ key.mT / math.sqrt(query.size(-1)) + future).softmax(-1) @ value
 
 
-class Block(nn.Module):
+class Block(nn.Module):  # type: ignore[misc]
     def __init__(self, is_plain: bool):
         super().__init__()
         self.attend = plain_attention if is_plain else fused_attention
@@ -50,7 +50,7 @@ class Block(nn.Module):
         return x + self.mlp(x)
 
 
-class Gpt(nn.Module):
+class Gpt(nn.Module):  # type: ignore[misc]
     def __init__(self, has_plain_attention: bool):
         super().__init__()
         self.symbols = nn.Embedding(ALPHABET, WIDTH)

@@ -53,7 +53,9 @@ class Export(unittest.TestCase):
         self.assertIn("0.bias", [weight.name for weight in mlp.initializer])
         self.assertEqual(mlp.output[0].type.tensor_type.shape.dim[0].dim_param, "batch")
         operators = [node.op_type for node in mlp.node]
-        self.assertEqual(operators, "MatMul Add Relu MatMul Add Softmax Identity".split())
+        self.assertEqual(
+            operators, ["MatMul", "Add", "Relu", "MatMul", "Add", "Softmax", "Identity"]
+        )
 
     def test_every_op(self) -> None:
         command = [OP_TABLE, "--gtest_brief=1", "--gtest_filter=OpTable.ExportsToOnnx"]

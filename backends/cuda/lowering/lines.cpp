@@ -32,7 +32,8 @@ void LineLayout::apply(Call& call, const AxisSplit& split, DType dtype) const {
   for (const int size : {width, depth, lanes, members, threads, cluster}) call.specialise(size);
   call.body.block = {.threads = threads, .cluster = cluster};
   call.blocks = blocks(split);
-  call.shared_bytes = size_of(dtype) * 2 * cluster * (threads / warp) * lanes * (across ? width : 1);
+  call.shared_bytes =
+      size_of(dtype) * 2 * cluster * (threads / warp) * lanes * (across ? width : 1);
 }
 
 LineLayout choose_layout(const LineWork& work, const Target& target) {
