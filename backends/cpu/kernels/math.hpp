@@ -1,5 +1,5 @@
-// Scalar functions on vectors. Eigen's exp and tanh are not used: version 3.4 never takes exp down
-// to 0, and its tanh is several units in the last place off, and short of 1 where it should be 1.
+// Scalar functions on vectors. Eigen's exp, tanh and log are not used: version 3.4 never takes exp
+// down to 0, and its tanh is several units in the last place off, as is version 5's log.
 #pragma once
 
 // These functions are long chains of dependent steps. Processors overlap several chains well only
@@ -86,6 +86,10 @@ V polynomial(V x, const std::array<double, count>& coefficients) {
   return sum;
 }
 
+// log(2) in two parts, the first so short that its product with an exponent is exact.
+inline constexpr double log2_head = 0.693145751953125;
+inline constexpr double log2_tail = 1.42860682030941723212e-6;
+
 // exp(x) as 2^n (1 + excess), where n is the integer nearest to x / log(2).
 template <class V>
 struct Exponential {
@@ -95,9 +99,8 @@ struct Exponential {
     const V shifted = multiply_add(x, constant<V>(1.4426950408889634), shifter);
     const V n = shifted - shifter;
     biased_n = std::bit_cast<Bits<V>>(shifted);
-    // log(2) in two parts, the first so short that its product with n is exact.
-    V r = multiply_add(n, constant<V>(-0.693145751953125), x);
-    r = multiply_add(n, constant<V>(-1.42860682030941723212e-6), r);
+    V r = multiply_add(n, constant<V>(-log2_head), x);
+    r = multiply_add(n, constant<V>(-log2_tail), r);
     excess = multiply_add(r * r, polynomial(r, series), r);
   }
 
@@ -176,13 +179,35 @@ V sigmoid(V x) {
   return 1 / (1 + exp(-x));
 }
 
+// With x = 2^n (1 + f) and s = f / (2 + f), log(1 + f) is 2 atanh(s), whose series is short.
 template <class V>
 V log(V x) {
-  // Eigen 3.4 takes subnormal numbers for the smallest normal one.
-  const auto subnormal = x < std::numeric_limits<Element<V>>::min();
-  const V scaled = subnormal ? x * constant<V>(0x1p64) : x;
-  const V result = std::bit_cast<V>(eigen::plog(packet(scaled)));
-  return subnormal ? result - constant<V>(64 * 0.6931471805599453) : result;
+  using Limits = std::numeric_limits<Element<V>>;
+  const auto bits_of = [](double value) { return std::bit_cast<Bits<V>>(constant<V>(value)); };
+  const auto subnormal = x < Limits::min();
+  // Measured from the root of 1/2, the exponent leaves 1 + f within a factor of root 2 of 1.
+  const Bits<V> lowest = bits_of(0.7071067811865476);
+  const Bits<V> bits = std::bit_cast<Bits<V>>(subnormal ? x * constant<V>(0x1p64) : x);
+  const Bits<V> biased_n = (bits + (bits_of(1) - lowest)) >> fraction_bits<V>;
+  const V f = std::bit_cast<V>(bits + bits_of(1) - (biased_n << fraction_bits<V>)) - 1;
+  constexpr double whole = is_single<V> ? 0x1p23 : 0x1p52;  // Its lowest bit is worth 1.
+  const V n = std::bit_cast<V>(biased_n | bits_of(whole)) - constant<V>(whole + exponent_bias<V>) -
+              (subnormal ? constant<V>(64) : V{});
+
+  constexpr auto series = [] {
+    std::array<double, is_single<V> ? 4 : 10> terms{};
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      terms[i] = 2 / static_cast<double>(2 * (terms.size() - i) + 1);
+    }
+    return terms;
+  }();
+  const V s = f / (2 + f);
+  // 2 s is f - f s, which keeps the largest term exact.
+  const V shortfall = s * multiply_add(-(s * s), polynomial(s * s, series), f);
+  const V rest = f - multiply_add(n, constant<V>(-log2_tail), shortfall);
+  const V result = multiply_add(n, constant<V>(log2_head), rest);
+  const V at_or_below_zero = x == 0 ? splat(-Limits::infinity()) : splat(Limits::quiet_NaN());
+  return x > 0 ? (x < Limits::infinity() ? result : x) : at_or_below_zero;
 }
 
 // The quotient undoes the rounding of 1 + x.
