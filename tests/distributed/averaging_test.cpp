@@ -116,6 +116,7 @@ TEST(Buckets, FillInOrderAndKeepTypesApart) {
     specs.push_back({{numel}, DType::float32, cpu()});
   specs[2].dtype = DType::float64;
   std::vector<const detail::Spec*> gradients;
+  gradients.reserve(specs.size());
   for (const detail::Spec& spec : specs) gradients.push_back(&spec);
   std::vector<std::vector<std::size_t>> members;
   for (const detail::Bucket& bucket : detail::fill_buckets(gradients, 48)) {

@@ -28,9 +28,11 @@ class WorldTest : public PlacedTest {
   std::optional<distributed::World> world;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it names a class.
 #define TAPEWIND_WORLD_SUITE(Suite, places)                        \
   class Suite : public ::tapewind::test::WorldTest {};             \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(places), \
                            [](const auto& test) { return name_of(test.param); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace tapewind::test

@@ -154,6 +154,7 @@ void add_products(Cases& cases) {
 void add_copies(Cases& cases) {
   cases.push_back({"concat_many_parts", [](Workload& w) {
                      std::vector<View> parts;
+                     parts.reserve(34);
                      for (int i = 0; i < 33; ++i) parts.push_back(w.array({3, 1 + i % 2, 50}));
                      parts.push_back(w.array({3, 50, 7}).transposed());
                      w.add({Concat{1}, f32}, parts, {w.array({3, 56, 50})});
