@@ -130,7 +130,7 @@ class Walk final : public Backward, PacedWalk {
   };
   // A leaf, and how many turns it takes to complete its gradient.
   struct Completion {
-    auto operator<=>(const Completion&) const = default;
+    auto operator<=>(const Completion&) const = default;  // NOLINT(modernize-use-nullptr)
 
     std::uint32_t turns = 0;
     std::uint32_t visit = 0;
