@@ -1,6 +1,6 @@
 # Fails if an object file of one CPU level defines a symbol that the linker could take for another
 # level's, or for the user's own, or has code that runs before a level has been chosen.
-# Usage: cmake -DNM=... -DLEVEL=... -DOBJECTS=... -P check_symbols.cmake
+# Usage: cmake -DNM=... -DLEVEL=... -DOBJECTS=... -DSOURCES=... -P check_symbols.cmake
 execute_process(COMMAND ${NM} --defined-only ${OBJECTS}
   OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[^\n]+" symbols "${listing}")
@@ -8,9 +8,9 @@ string(REGEX MATCHALL "[^\n]+" symbols "${listing}")
 set(entries ${symbols})
 list(FILTER entries INCLUDE REGEX " T .*install_[a-z]+ILNS")
 list(LENGTH entries entry_count)
-list(LENGTH OBJECTS object_count)
-if(NOT entry_count EQUAL object_count)
-  message(FATAL_ERROR "${object_count} files of ${LEVEL} define ${entry_count} entry points")
+list(LENGTH SOURCES source_count) # A unity build has fewer objects.
+if(NOT entry_count EQUAL source_count)
+  message(FATAL_ERROR "${source_count} files of ${LEVEL} define ${entry_count} entry points")
 endif()
 
 # Sanitizers add initialisers of their own, which have a priority in their names.
