@@ -29,6 +29,19 @@ using Stored = std::conditional_t<
     std::conditional_t<size_of(dtype_of<T>()) == 1, std::uint8_t,
                        std::conditional_t<dtype_of<T>() == DType::int32, std::int32_t, int64_t>>>;
 
+// An integer type such as short holds less than the type that stores it.
+template <class T>
+T from_stored(const char* caller, Stored<T> element) {
+  const auto narrowed = static_cast<T>(element);
+  if constexpr (std::integral<T>) {
+    if (std::cmp_not_equal(+narrowed, element)) {
+      throw Error(std::string(caller) + ": " + std::to_string(element) +
+                  " does not fit in the type asked for");
+    }
+  }
+  return narrowed;
+}
+
 }  // namespace detail
 
 /// An argument that may be a tensor or a plain number. It only refers to the tensor.
@@ -95,7 +108,7 @@ class Tensor {
   T item() const {
     detail::Stored<T> element{};
     read("item", dtype_of<T>(), &element, 1);
-    return static_cast<T>(element);
+    return detail::from_stored<T>("item", element);
   }
 
   /// All elements in row-major order, converted to `T`. Waits for the device.
@@ -106,7 +119,11 @@ class Tensor {
     if constexpr (std::same_as<T, detail::Stored<T>>) {
       return elements;
     } else {
-      return std::vector<T>(elements.begin(), elements.end());
+      std::vector<T> converted(elements.size());
+      for (std::size_t i = 0; i < elements.size(); ++i) {
+        converted[i] = detail::from_stored<T>("to_vector", elements[i]);
+      }
+      return converted;
     }
   }
 

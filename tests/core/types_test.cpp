@@ -120,6 +120,9 @@ TEST_P(ElementTypes, ThatCannotHoldAnElementDoNotReadIt) {
   EXPECT_TRUE(refuses([&] { values({not_a_number}).item<int>(); }, "item: nan does not fit"));
   EXPECT_TRUE(refuses([&] { integers({1, 256}).to_vector<std::uint8_t>(); }, "256 does not fit"));
   EXPECT_TRUE(refuses([&] { integers({int64_t{1} << 31}).item<int>(); }, "does not fit in int32"));
+  EXPECT_TRUE(refuses([&] { integers({40'000}).item<short>(); }, "item: 40000 does not fit"));
+  EXPECT_TRUE(refuses([&] { integers({1, -1}).to_vector<std::size_t>(); }, "-1 does not fit"));
+  EXPECT_EQ(integers({-128, 127}).to_vector<signed char>(), (std::vector<signed char>{-128, 127}));
 }
 
 TEST_P(ElementTypes, OfGradientsAreThoseOfTheirTensors) {
