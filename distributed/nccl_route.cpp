@@ -38,6 +38,7 @@ struct Nccl {
   }
 
   void* library;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
 #define TAPEWIND_FROM_NCCL(name) decltype(::name)* name = find<decltype(::name)>(#name)
   TAPEWIND_FROM_NCCL(ncclAllReduce);
   TAPEWIND_FROM_NCCL(ncclBroadcast);
