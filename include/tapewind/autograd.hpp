@@ -8,8 +8,9 @@
 
 namespace tapewind {
 
-/// The gradients of a one-element tensor with respect to `inputs`, which need not be leaves. Every
-/// `.grad()` is left alone. An input that the result does not depend on is an error.
+/// The gradients of a one-element tensor with respect to `inputs`, each shaped like its input. They
+/// need not be leaves, and every `.grad()` is left alone. An input that is off the tape, or that
+/// the result does not depend on, is an error.
 std::vector<Tensor> grad(const Tensor& scalar, const std::vector<Tensor>& inputs,
                          BackwardOptions options = {});
 
@@ -17,10 +18,10 @@ using Function = std::function<Tensor(const Tensor&)>;
 using FunctionOfMany = std::function<Tensor(const std::vector<Tensor>&)>;
 
 struct GradcheckOptions {
-  double eps = 1e-6;  ///< The step of the central differences.
-  double atol = 1e-5;
-  double rtol = 1e-3;
-  int order = 1;  ///< 2 checks the gradient's own gradient as well, and so on.
+  double eps = 1e-6;   ///< The step of the central differences.
+  double atol = 1e-5;  ///< A derivative may be off by this much,
+  double rtol = 1e-3;  ///< plus this share of the finite difference.
+  int order = 1;       ///< 2 checks the gradient's own gradient as well, and so on.
 };
 
 /// Compares the derivative of each element of `function`'s result, with respect to each element of

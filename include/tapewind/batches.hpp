@@ -15,6 +15,7 @@ class Bookmark;
 class Epoch;
 }  // namespace detail
 
+/// The same rows of both.
 struct Batch {
   Tensor inputs, targets;
 };
@@ -28,7 +29,7 @@ struct Shard {
 };
 
 struct BatchOptions {
-  int64_t size = 1;
+  int64_t size = 1;      ///< Rows in a batch; at least 1, and at least `shard.count`.
   bool shuffle = false;  ///< A new order on each pass, which follows `manual_seed`.
   /// Where batches are wanted; unset, where the data is. Data on the host reaches a GPU through
   /// pinned memory, and the next batch is uploaded while this one is in use.
@@ -59,6 +60,7 @@ class Batches {
     Batch batch_;
   };
 
+  /// inputs is [rows, ...] and targets [rows, ...], of any types. Neither is copied.
   Batches(const Tensor& inputs, const Tensor& targets, BatchOptions options = {});
 
   /// The number of batches in a pass.
@@ -70,6 +72,7 @@ class Batches {
   /// The order of the latest pass and how far it has got, unless it ran to its end. The batch in
   /// use counts as done. Copies share that position until one loads its own.
   StateDict state_dict() const;
+  /// It is an error if the number of rows or the batch size was another when the state was taken.
   void load_state_dict(const StateDict& state);
 
  private:

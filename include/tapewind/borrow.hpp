@@ -15,13 +15,14 @@ namespace tapewind {
 
 struct BorrowOptions {
   Shape strides{};  ///< In elements, and not negative. Empty: row-major.
-  Device device{};
+  Device device{};  ///< Where the memory is.
   /// Held for as long as the library may read the memory. Without one, the memory must outlive the
   /// tensor, its views and any tape that uses them.
   std::shared_ptr<const void> owner{};
 };
 
-/// A tensor over the elements from `first` on. Each byte of a bool must be 0 or 1.
+/// A tensor over the elements from `first` on, which must be aligned for `dtype`. Each byte of a
+/// bool must be 0 or 1.
 Tensor borrow(const void* first, DType dtype, const Shape& shape, BorrowOptions options = {});
 
 namespace detail {
@@ -67,7 +68,7 @@ struct Loan {
   std::size_t checked_count(DType wanted) const;
 };
 
-/// Waits for the device, so that any stream may read the memory.
+/// The tensor's memory, for others to use. Waits for the device, so that any stream may read it.
 Loan lend(const Tensor& tensor);
 
 }  // namespace tapewind

@@ -6,7 +6,7 @@
 
 namespace tapewind {
 
-/// Where a tensor's elements live and its ops run.
+/// Where a tensor's elements live and its ops run. By default, the CPU.
 struct Device {
   enum class Kind { cpu, cuda } kind = Kind::cpu;
   int index = 0;
@@ -28,10 +28,12 @@ bool cuda_available();
 /// Waits for the device's work, and throws any fault found in it, such as a label out of range.
 void synchronize(Device device);
 
-/// Limits the threads of the library's own CPU work; the host program's settings stay.
+/// Limits the threads of the library's own CPU work, to from 1 to 1024; the host program's settings
+/// stay. The default is OMP_NUM_THREADS, or else the processors that the program may run on.
 void set_num_threads(int count);
 int num_threads();
 
+/// In the form that `device` reads.
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& out, Device device);
 

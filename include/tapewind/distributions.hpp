@@ -1,5 +1,6 @@
-/// Probability distributions, one for each element or row of their parameters. Nothing here waits
-/// for the device, so parameters are not checked: bad ones give NaN from `log_prob` and `entropy`.
+/// Probability distributions, one for each element or row of their floating-point parameters.
+/// Nothing here waits for the device, so the values in tensors are not checked: bad ones give NaN
+/// from `log_prob` and `entropy`.
 #pragma once
 
 #include "tapewind/tensor.hpp"
@@ -8,13 +9,14 @@ namespace tapewind::distributions {
 
 class Normal {
  public:
-  /// The two broadcast.
+  /// The two broadcast, and have one type and device. A deviation that is a number must be above 0.
   Normal(const Tensor& mean, TensorOrNumber deviation);
 
-  /// `count` goes before the parameters' shape.
+  /// Off the tape. Its shape is `count`, then that of the parameters.
   Tensor sample(const Shape& count = {}) const;
   /// The same as mean + deviation * noise, through which gradients flow.
   Tensor rsample(const Shape& count = {}) const;
+  /// Of the density at `value`, which broadcasts with the parameters.
   Tensor log_prob(const Tensor& value) const;
   Tensor entropy() const;
 
@@ -38,10 +40,11 @@ class Categorical {
   /// The Gumbel-softmax relaxation: rows that sum to 1, through which gradients flow, and which
   /// become one-hot samples as the temperature falls.
   Tensor rsample(double temperature, const Shape& count = {}) const;
+  /// Of integer `classes`, which broadcast with the parameters' shape without the classes.
   Tensor log_prob(const Tensor& classes) const;
   Tensor entropy() const;
 
-  /// Normalised.
+  /// Normalised: the logarithms of `probs()`.
   const Tensor& logits() const { return log_probabilities_; }
   Tensor probs() const;
 

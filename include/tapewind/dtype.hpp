@@ -58,6 +58,7 @@ constexpr DType dtype_of() {
   }
 }
 
+/// As "float32".
 std::string to_string(DType dtype);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 

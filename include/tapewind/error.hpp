@@ -4,7 +4,9 @@
 
 namespace tapewind {
 
-/// Everything that the library throws. The text names the operation, the values and the remedy.
+/// Everything that the library throws. The text names the operation, the values and the remedy. Any
+/// function throws one for an undefined tensor where it needs a value, an axis out of range, or
+/// shapes, types or devices that do not fit; comments name only the further cases.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -1,4 +1,6 @@
-/// Making tensors from data, constants and random numbers.
+/// Making tensors from data, constants and random numbers. Each is a leaf; unless the options or a
+/// comment say otherwise, it is float32, on the CPU, and needs no gradient. A negative size is an
+/// error, and so is a value that an integer type cannot hold.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +29,8 @@ Tensor copy_range(const Range& values, const Shape& shape, TensorOptions options
 
 }  // namespace detail
 
-/// These copy their values, which are row-major. One size of the shape may be -1.
+/// These copy their values, which are row-major, and keep their type: `double` gives float64. The
+/// values must fill the shape, of which one size may be -1.
 template <class T>
 Tensor tensor(const std::vector<T>& values, const Shape& shape, TensorOptions options = {}) {
   return detail::copy_range(values, shape, options);
@@ -51,7 +54,7 @@ Tensor tensor(std::initializer_list<T> values, const Shape& shape, TensorOptions
 Tensor scalar(Number value, TensorOptions options = {});
 Tensor zeros(const Shape& shape, TensorOptions options = {});
 Tensor ones(const Shape& shape, TensorOptions options = {});
-/// A value that an integer type cannot hold is an error.
+/// Its type does not follow the value's: `full({2}, 1)` is float32.
 Tensor full(const Shape& shape, Number value, TensorOptions options = {});
 
 /// With the shape, type and device of `model`.
@@ -59,31 +62,34 @@ Tensor zeros_like(const Tensor& model);
 Tensor ones_like(const Tensor& model);
 Tensor full_like(const Tensor& model, Number value);
 
-/// start, start + step, ... before stop. Unless told, it is int64 if all three are integers.
+/// start, start + step, ... before stop; empty if the step leads away from it. Unless told, it is
+/// int64 if all three are integers. A step of 0 is an error.
 Tensor arange(Number start, Number stop, Number step = 1, TensorOptions options = {});
+/// From 0, in steps of 1.
 Tensor arange(Number stop, TensorOptions options = {});
 /// `count` numbers, evenly spaced, from exactly `first` to exactly `last`.
 Tensor linspace(double first, double last, int64_t count, TensorOptions options = {});
-/// The identity matrix.
+/// The identity matrix, [size, size].
 Tensor eye(int64_t size, TensorOptions options = {});
 
 /// Restarts `default_generator()`. A seed gives the same draws on every device and at any thread
 /// count, normal ones up to rounding. Until this is called the seed is 0.
 void manual_seed(std::uint64_t seed);
-/// Uniform in [0, 1).
+/// Uniform in [0, 1). This and `randn` give floating-point types only.
 Tensor rand(const Shape& shape, TensorOptions options = {});
 /// Standard normal.
 Tensor randn(const Shape& shape, TensorOptions options = {});
+/// With the shape, type and device of `model`.
 Tensor rand_like(const Tensor& model);
 Tensor randn_like(const Tensor& model);
-/// Uniform in [low, high); int64 unless told.
+/// Uniform in [low, high), which must not be empty; int64 unless told.
 Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions options = {});
 /// 0 to count - 1 in random order; int64 unless told.
 Tensor randperm(int64_t count, TensorOptions options = {});
 
 /// Draws `count` positions from each row of `weights`, which is [classes] or [rows, classes] and
-/// need not sum to 1. The result is int64, with `count` in place of `classes`. Checking the weights
-/// waits for the device.
+/// need not sum to 1. The result is int64, with `count` in place of `classes`. It waits for the
+/// device, since a negative or non-finite weight is an error, and so is a row with too few above 0.
 Tensor multinomial(const Tensor& weights, int64_t count = 1, bool replacement = false);
 
 }  // namespace tapewind

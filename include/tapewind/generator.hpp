@@ -21,6 +21,7 @@ class Generator {
 
   void manual_seed(std::uint64_t seed) { *this = Generator(seed); }
 
+  /// "seed" and "draws".
   StateDict state_dict() const;
   /// All or nothing.
   void load_state_dict(const StateDict& state);

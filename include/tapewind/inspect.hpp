@@ -57,10 +57,12 @@ class Profiler {
   Profiler& operator=(const Profiler&) = delete;
   ~Profiler();
 
+  /// Later ops are not timed. What has been gathered stays.
   void stop();
 
   /// The slowest first.
   std::vector<OpCost> costs() const;
+  /// `costs()`, for printing.
   std::string table() const;
   /// The first million events, as JSON that Perfetto and chrome://tracing open.
   std::string trace() const;

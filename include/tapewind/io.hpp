@@ -20,8 +20,10 @@
 
 namespace tapewind::io {
 
+/// Free text that a safetensors file carries beside its tensors.
 using Metadata = std::map<std::string, std::string>;
 
+/// The tensors may be on any device. Views are saved by value.
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
                       const Metadata& metadata = {});
 /// A type that tensors do not have, such as int16, becomes the next wider one.
@@ -29,6 +31,7 @@ StateDict load_safetensors(const std::filesystem::path& path);
 /// Reads the header only.
 Metadata load_safetensors_metadata(const std::filesystem::path& path);
 
+/// The format has no bfloat16, so that is an error.
 void save_npy(const std::filesystem::path& path, const Tensor& tensor);
 /// In either byte order, and row- or column-major. Types widen as in `load_safetensors`.
 Tensor load_npy(const std::filesystem::path& path);
@@ -36,17 +39,17 @@ Tensor load_npy(const std::filesystem::path& path);
 /// Whatever is unset is worked out from the file. Where that would be a guess, it is an error that
 /// names the option to set.
 struct CsvOptions {
-  DType dtype = DType::float32;
+  DType dtype = DType::float32;  ///< A cell that it cannot hold is an error.
   /// Reads only the columns of these names, in this order. The others may hold anything.
   std::vector<std::string> columns{};
   std::optional<char> separator{};  ///< A space stands for any run of spaces.
   std::optional<char> decimal{};    ///< '.' or ','. The other may group thousands.
-  std::optional<bool> header{};
-  int64_t skip_lines = 0;  ///< At the top.
+  std::optional<bool> header{};     ///< Whether the first row names the columns.
+  int64_t skip_lines = 0;           ///< At the top.
 };
 
 struct Table {
-  /// The values under a name in the header, as [rows].
+  /// The values under a name in the header, as [rows]. An unknown name is an error.
   Tensor column(std::string_view name) const;
 
   std::vector<std::string> names;  ///< Empty if the file has no header.
@@ -106,6 +109,7 @@ class Checkpoint {
   Checkpoint& track(const std::string& name, int64_t& number);
   Checkpoint& track(const std::string& name, double& number);
 
+  /// Writes every part's state, as one safetensors file.
   void save(const std::filesystem::path& path) const;
   /// All or nothing. The file must have exactly the parts that are tracked.
   void load(const std::filesystem::path& path);

@@ -14,6 +14,7 @@ struct MemoryUsage {
   std::int64_t cached = 0;  ///< Freed, and kept for reuse; on the CPU, by the calling thread.
 };
 
+/// Of the whole process on that device.
 MemoryUsage memory_usage(Device device);
 /// Lowers `peak` to `in_use`.
 void reset_peak_memory(Device device);

@@ -2,7 +2,8 @@
 
 namespace tapewind {
 
-/// This thread records nothing while one lives.
+/// This thread records nothing while one lives, so results need no gradient and keep no history.
+/// Give it a name: `const tw::NoGrad no_grad;`.
 class NoGrad {
  public:
   [[nodiscard]] NoGrad();

@@ -13,7 +13,7 @@
 namespace tapewind::io {
 
 struct OnnxInput {
-  Tensor example;
+  Tensor example;  ///< Gives the type, the shape, and rows to run the model on.
   std::string name = "input";
   /// The axis that may have any size in the file. All inputs that have one share that size.
   std::optional<int64_t> batch_axis = 0;

@@ -1,3 +1,5 @@
+/// Optimizers, with PyTorch's equations and defaults. Their parameters are leaves, and there is at
+/// least one. An option that is negative or not finite is an error.
 #pragma once
 
 #include <memory>
@@ -27,16 +29,19 @@ class Optimizer {
 
   /// Updates every parameter that has a gradient, in place where nothing else holds its value.
   void step();
+  /// Makes every parameter's `grad()` undefined.
   void zero_grad();
   /// `loss.backward(); step(); zero_grad();`
   void minimize(const Tensor& loss);
 
-  /// Takes on further parameters, with rates of their own. Those given at the start are group 0.
+  /// Takes on further parameters, with rates of their own. Those given at the start are group 0. A
+  /// parameter that is in another group already is an error.
   void add_group(const std::vector<Tensor>& parameters, const GroupOptions& options = {});
   std::size_t group_count() const;
   /// Of all groups, in the order in which they were given.
   std::vector<Tensor> parameters() const;
 
+  /// The learning rate. A group that is not there is an error.
   double lr(std::size_t group = 0) const;
   /// Of every group.
   void set_lr(double lr);
@@ -60,8 +65,8 @@ class Optimizer {
 struct SgdOptions {
   double lr = 1e-3;
   double momentum = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
+  double weight_decay = 0;  ///< Added to the gradient, as an L2 penalty.
+  bool nesterov = false;    ///< It needs a momentum above 0.
 };
 
 struct SGD : Optimizer {
@@ -70,9 +75,9 @@ struct SGD : Optimizer {
 
 struct AdamOptions {
   double lr = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
+  double beta1 = 0.9;       ///< The old share in the running mean of gradients; below 1.
+  double beta2 = 0.999;     ///< Likewise, of their squares.
+  double eps = 1e-8;        ///< Added to the root of the mean square.
   double weight_decay = 0;  ///< Added to the gradient, as an L2 penalty.
 };
 
@@ -82,9 +87,9 @@ struct Adam : Optimizer {
 
 struct AdamWOptions {
   double lr = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
+  double beta1 = 0.9;          ///< The old share in the running mean of gradients; below 1.
+  double beta2 = 0.999;        ///< Likewise, of their squares.
+  double eps = 1e-8;           ///< Added to the root of the mean square.
   double weight_decay = 1e-2;  ///< Each step takes away lr times this share of the weight.
 };
 
@@ -94,9 +99,9 @@ struct AdamW : Optimizer {
 
 struct RmsPropOptions {
   double lr = 1e-2;
-  double alpha = 0.99;  ///< The old share in the running mean of squares.
-  double eps = 1e-8;
-  double weight_decay = 0;
+  double alpha = 0.99;      ///< The old share in the running mean of squares.
+  double eps = 1e-8;        ///< Added to the root of the mean square.
+  double weight_decay = 0;  ///< Added to the gradient, as an L2 penalty.
   double momentum = 0;
   bool centered = false;  ///< Divide by the gradient's deviation, not by its root mean square.
 };
@@ -110,7 +115,8 @@ struct RMSprop : Optimizer {
 namespace nn {
 
 /// Scales the gradients so that their joint Euclidean norm is at most `max_norm`, and returns the
-/// norm that they had. It does not wait for the device.
+/// norm that they had, as a scalar. Parameters without one are skipped. It does not wait for the
+/// device.
 Tensor clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm);
 
 }  // namespace nn

@@ -1,4 +1,4 @@
-// Trading precision for the speed of a GPU's tensor cores.
+/// Trading precision for the speed of a GPU's tensor cores.
 #pragma once
 
 #include "tapewind/dtype.hpp"

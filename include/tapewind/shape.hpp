@@ -23,7 +23,8 @@ struct Integer {
   int64_t value;
 };
 
-/// The size of each axis. It lives inline, so making one never allocates.
+/// The size of each axis: `{16, 784}`, or `{}` for a scalar. It lives inline, so making one never
+/// allocates. As in a std::vector, `[]` is not checked, and takes no negative axis.
 class Shape {
  public:
   using value_type = int64_t;

@@ -1,4 +1,9 @@
-/// The whole library. Programs write `namespace tw = tapewind;`.
+/// The whole library, but for the opt-in eigen.hpp, dlpack.hpp and distributed.hpp. Programs write
+/// `namespace tw = tapewind;`.
+///
+/// In every header, shapes are written as [rows, columns], a negative axis counts from the end, an
+/// undefined tensor stands for "none", and a mistake throws a tapewind::Error. An op gives a new
+/// tensor, on the device of its operands.
 #pragma once
 
 #include "tapewind/autograd.hpp"

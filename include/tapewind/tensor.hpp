@@ -61,10 +61,11 @@ class TensorOrNumber {
   Number number_;
 };
 
+/// For the functions that make tensors: `tw::zeros({2, 3}, {.device = tw::cuda()})`.
 struct TensorOptions {
   std::optional<DType> dtype{};  ///< Unset: the type of the data given, else float32.
-  Device device{};
-  bool requires_grad = false;
+  Device device{};               ///< The CPU by default.
+  bool requires_grad = false;    ///< For floating-point types only.
 };
 
 struct BackwardOptions {
@@ -91,19 +92,22 @@ class Tensor {
     if (variable_ != nullptr) release();
   }
 
+  /// False once moved from, too. Reading anything else from such a tensor is an error.
   bool defined() const { return variable_ != nullptr; }
   Shape shape() const;
-  int64_t size(int64_t axis) const;
-  int64_t ndim() const;
-  int64_t numel() const;
+  int64_t size(int64_t axis) const;  ///< A negative axis counts from the end.
+  int64_t ndim() const;              ///< The number of axes; 0 for a scalar.
+  int64_t numel() const;             ///< The number of elements.
   DType dtype() const;
   Device device() const;
 
-  /// Both are differentiable, and copy nothing if there is nothing to change.
+  /// Both are differentiable, and copy nothing if there is nothing to change. A change of type does
+  /// not check that the values fit.
   Tensor to(Device device) const;
   Tensor to(DType dtype) const;
 
-  /// The one element, converted to `T`. Waits for the device.
+  /// The one element, converted to `T`. Waits for the device. It is an error if there is not
+  /// exactly one, or if `T` is an integer type that cannot hold it.
   template <class T>
   T item() const {
     detail::Stored<T> element{};
@@ -111,7 +115,7 @@ class Tensor {
     return detail::from_stored<T>("item", element);
   }
 
-  /// All elements in row-major order, converted to `T`. Waits for the device.
+  /// All elements in row-major order, converted as by `item`. Waits for the device.
   template <class T>
   std::vector<T> to_vector() const {
     std::vector<detail::Stored<T>> elements(static_cast<std::size_t>(numel()));
@@ -127,29 +131,35 @@ class Tensor {
     }
   }
 
-  /// `select(*this, 0, index)`
+  /// `select(*this, 0, index)`. A negative index counts from the end.
   Tensor operator[](int64_t index) const;
 
+  /// Whether it is on the tape: a leaf that collects gradients, or a recorded result of one.
   bool requires_grad() const;
-  /// Makes a floating-point leaf collect gradients, or stop doing so.
+  /// Makes a floating-point leaf collect gradients, or stop doing so. A *leaf* is a tensor that is
+  /// not the result of a recorded op; changing any other is an error.
   Tensor& set_requires_grad(bool on = true);
   /// The same value, off the tape.
   Tensor detach() const;
   /// Undefined until a backward pass reaches this leaf.
   Tensor grad() const;
+  /// It must have this tensor's shape, type and device. An undefined one is `zero_grad()`.
   void set_grad(const Tensor& gradient);
   /// Makes `grad()` undefined again.
   void zero_grad();
 
-  /// Adds this one-element tensor's gradient to the `grad()` of every leaf that it came from.
+  /// Adds this one-element tensor's gradient to the `grad()` of every leaf that it came from, and
+  /// frees what the ops saved. It is an error if this is off the tape, or needs what an earlier
+  /// pass has freed.
   void backward(BackwardOptions options = {}) const;
-  /// The same for any shape, given the gradient that flows into this tensor.
+  /// The same for any shape, given the gradient that flows into this tensor, shaped like it.
   void backward(const Tensor& upstream, BackwardOptions options = {}) const;
 
   /// Gives a leaf a new value of the same shape, converted to its type and device. Not recorded.
   void assign(const Tensor& value) &;
-  /// Recorded, and keep the variable's shape and type. A leaf that requires a gradient can only be
-  /// updated under `NoGrad`. The storage is reused if nothing else holds the old value.
+  /// Recorded, and keep the variable's shape and type: `other` must broadcast to it, and the result
+  /// of an integer tensor must be an integer. A leaf that requires a gradient can only be updated
+  /// under `NoGrad`. The storage is reused if nothing else holds the old value.
   Tensor& operator+=(TensorOrNumber other) &;
   Tensor& operator-=(TensorOrNumber other) &;
   Tensor& operator*=(TensorOrNumber other) &;

@@ -31,9 +31,11 @@ class CustomOp {
     Tensor grad;              ///< Of the result.
     std::vector<bool> needs;  ///< Which inputs' gradients are wanted.
   };
-  /// Gives one gradient for each input, shaped like it. An undefined one is zero.
+  /// Gives one gradient for each input, shaped like it, or the backward pass throws. An undefined
+  /// one is zero.
   using Rule = std::function<std::vector<Tensor>(const Point&)>;
 
+  /// `name` stands in errors, profiles and printed tapes. Neither function may be empty.
   CustomOp(std::string_view name, FunctionOfMany forward, Rule rule);
 
   Tensor operator()(const std::vector<Tensor>& inputs) const;

@@ -1,5 +1,6 @@
-/// Derivatives of a function at a point. They leave every `.grad()` alone and work under `NoGrad`.
-/// Their results are on the tape whenever an op's would be, so they nest, and can be trained on.
+/// Derivatives of a function at a point x; both x and the function's value are floating point. They
+/// leave every `.grad()` alone and work under `NoGrad`. Their results are on the tape whenever an
+/// op's would be, so they nest, and can be trained on. What does not depend on x gives zeros.
 #pragma once
 
 #include <utility>

@@ -17,14 +17,16 @@ class HookHandle {
  public:
   HookHandle() = default;
   explicit HookHandle(std::weak_ptr<Function> hook) : hook_(std::move(hook)) {}
+  /// Does nothing if the hook or its tensor is gone already.
   void remove();
 
  private:
   std::weak_ptr<Function> hook_;
 };
 
-/// Calls `hook(gradient)` in each backward pass, once x's gradient is complete. If it returns a
-/// tensor, that takes the gradient's place. A hook that holds x itself keeps it until removed.
+/// Calls `hook(gradient)` in each backward pass, once the gradient of x, which must be on the tape,
+/// is complete. If it returns a tensor, of the same shape, type and device, that takes the
+/// gradient's place. A hook that holds x itself keeps it until removed.
 template <std::invocable<const Tensor&> Hook>
 HookHandle register_hook(const Tensor& x, Hook hook) {
   if constexpr (std::is_void_v<std::invoke_result_t<Hook, const Tensor&>>) {

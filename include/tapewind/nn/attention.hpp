@@ -5,8 +5,8 @@
 namespace tapewind::nn {
 
 struct MultiheadAttentionOptions {
-  double dropout = 0;  ///< Of the attention weights, in training mode.
-  bool bias = true;
+  double dropout = 0;        ///< Of the attention weights, in training mode.
+  bool bias = true;          ///< Of all four projections.
   bool batch_first = false;  ///< Sequences are [batch, steps, width], not [steps, batch, width].
 };
 
@@ -15,11 +15,13 @@ struct MultiheadAttentionOptions {
 struct AttentionMasks {
   Tensor attn_mask{};         ///< [queries, keys], or [batch * heads, queries, keys]
   Tensor key_padding_mask{};  ///< [batch, keys]
-  bool causal = false;
+  bool causal = false;        ///< Query i sees keys 0 to i only, with or without masks.
 };
 
-/// The result is shaped like the query. A sequence [steps, width] is a batch of one.
+/// Sequences are [steps, batch, width]; one of [steps, width] is a batch of one. Key and value have
+/// as many steps as each other. The result is shaped like the query.
 struct MultiheadAttention : Module {
+  /// `heads` must divide `width`.
   MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options = {});
 
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,

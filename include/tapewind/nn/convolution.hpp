@@ -1,4 +1,5 @@
-/// Layers for the ops of ops/convolution.hpp. Their parameters start as PyTorch's do.
+/// Layers for the ops of ops/convolution.hpp, which gives their shapes. `in` and `out` count
+/// channels, and `groups` must divide both. Their parameters start as PyTorch's do.
 #pragma once
 
 #include "tapewind/nn/module.hpp"

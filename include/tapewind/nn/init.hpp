@@ -1,5 +1,6 @@
-/// Initialisers. Each gives a parameter new values, unrecorded. Weights are [out, in, ...], so the
-/// fan-in is the product of every size but the first, and the fan-out of all but the second.
+/// Initialisers. Each gives a leaf new values, unrecorded. Weights are [out, in, ...], with two
+/// axes at least; the fan-in is the product of every size but the first, and the fan-out of all but
+/// the second.
 #pragma once
 
 #include "tapewind/tensor.hpp"
@@ -7,6 +8,7 @@
 namespace tapewind::nn::init {
 
 void constant(Tensor& parameter, double value);
+/// In [low, high).
 void uniform(Tensor& parameter, double low = 0, double high = 1);
 void normal(Tensor& parameter, double mean = 0, double deviation = 1);
 

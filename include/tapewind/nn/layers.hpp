@@ -6,6 +6,7 @@
 
 namespace tapewind::nn {
 
+/// [..., in] to [..., out]. Weight and bias start uniform within ±1 / sqrt(in).
 struct Linear : Module {
   Linear(int64_t in, int64_t out, bool bias = true);
   Tensor operator()(const Tensor& x) const;
@@ -15,7 +16,8 @@ struct Linear : Module {
   Tensor bias;    ///< [out], or undefined
 };
 
-/// A table of `count` rows, looked up by index.
+/// A table of `count` rows, which start standard normal. Integer indices [...] give [..., width];
+/// one out of range is an error.
 struct Embedding : Module {
   Embedding(int64_t count, int64_t width);
   Tensor operator()(const Tensor& indices) const;
@@ -37,7 +39,7 @@ struct Softmax : Stateless {
   SoftmaxAlgorithm algorithm;
 };
 
-/// Acts in training mode only.
+/// Acts in training mode only. `p`, from 0 to 1, is the share of elements that become 0.
 struct Dropout : Stateless {
   explicit Dropout(double p = 0.5);
   Tensor operator()(const Tensor& x) const;

@@ -44,22 +44,29 @@ class Module {
   Module& operator=(Module&&) = default;
   virtual ~Module() = default;
 
+  /// Shows the visitor each parameter, child and buffer, under a name of its own. What is left out
+  /// is not trained, moved or saved.
   virtual void visit(Visitor& visitor) = 0;
 
   /// In the order of `visit`. A tied parameter comes once.
   std::vector<Tensor> parameters() const;
   /// Parameters and buffers, with PyTorch's names and layouts: "rnn.weight_ih_l0".
   StateDict state_dict() const;
-  /// All or nothing; the error lists every mismatch.
+  /// Names and shapes must be those of `state_dict()`; values are converted to the model's type and
+  /// device. All or nothing; the error lists every mismatch.
   void load_state_dict(const StateDict& state);
 
-  /// Handles taken earlier, an optimizer's too, follow. A change of type leaves integers alone.
+  /// In place. Handles taken earlier, an optimizer's too, follow. The type must be floating point,
+  /// and integer buffers keep theirs.
   void to(Device device);
   void to(DType dtype);
 
+  /// Switches dropout and batch norm, in all children too. A module starts in training mode. It has
+  /// no effect on recording: for that, see `NoGrad`.
   void train(bool on = true);
   void eval() { train(false); }
   bool training() const { return training_; }
+  /// Makes every parameter's `grad()` undefined.
   void zero_grad();
 
  private:

@@ -8,8 +8,8 @@
 namespace tapewind::nn {
 
 struct BatchNormOptions {
-  double eps = 1e-5;
-  double momentum = 0.1;
+  double eps = 1e-5;                ///< Added to the variance.
+  double momentum = 0.1;            ///< The batch's share in the new running statistics.
   bool affine = true;               ///< Whether it has a weight and a bias.
   bool track_running_stats = true;  ///< If not, it uses the batch's statistics in either mode.
 };
@@ -20,7 +20,8 @@ struct BatchNorm : Module {
   Tensor operator()(const Tensor& x) const;
   void visit(Visitor& visitor) override;
 
-  Tensor weight, bias;
+  Tensor weight, bias;  ///< [channels], or undefined
+  /// Buffers: [channels], [channels] and an int64 scalar; or all undefined.
   Tensor running_mean, running_var, num_batches_tracked;
   BatchNormOptions options;
 };
@@ -35,11 +36,12 @@ struct Sizes : Shape {
 };
 
 struct LayerNormOptions {
-  double eps = 1e-5;
+  double eps = 1e-5;               ///< Added to the variance.
   bool elementwise_affine = true;  ///< Whether it has a weight, and perhaps a bias.
   bool bias = true;
 };
 
+/// For inputs whose shape ends in `normalized`, which is that of the weight and the bias.
 struct LayerNorm : Module {
   explicit LayerNorm(const Sizes& normalized, const LayerNormOptions& options = {});
   explicit LayerNorm(std::initializer_list<Integer> normalized) : LayerNorm(Sizes(normalized)) {}
@@ -52,10 +54,11 @@ struct LayerNorm : Module {
 };
 
 struct RmsNormOptions {
-  std::optional<double> eps{};
+  std::optional<double> eps{};  ///< Unset: as in `rms_norm`.
   bool elementwise_affine = true;
 };
 
+/// Like `LayerNorm`, but it takes no mean away and has no bias.
 struct RMSNorm : Module {
   explicit RMSNorm(const Sizes& normalized, const RmsNormOptions& options = {});
   explicit RMSNorm(std::initializer_list<Integer> normalized) : RMSNorm(Sizes(normalized)) {}

@@ -16,10 +16,10 @@ struct RnnOptions {
   int64_t num_layers = 1;
   Nonlinearity nonlinearity = Nonlinearity::tanh;  ///< RNN only
   bool bias = true;
-  bool batch_first = false;  ///< Input and output are [batch, steps, width].
-  double dropout = 0;        ///< Between layers, in training only.
-  bool bidirectional = false;
-  bool skip_input = false;  ///< The first layer has no input matrix; the input is `hidden` wide.
+  bool batch_first = false;    ///< Input and output are [batch, steps, width].
+  double dropout = 0;          ///< Between layers, in training only.
+  bool bidirectional = false;  ///< The output joins the forward and the reverse direction.
+  bool skip_input = false;     ///< The first layer has no input matrix; the input is `hidden` wide.
 };
 
 /// For a layer, each is [layers * directions, batch, hidden].
@@ -30,7 +30,8 @@ struct RnnResult {
   RnnState state;
 };
 
-/// The parameters of a cell, or of one direction of one layer.
+/// The parameters of a cell, or of one direction of one layer: [gates * hidden, input],
+/// [gates * hidden, hidden], and twice [gates * hidden]. An RNN has 1 gate, a GRU 3, and an LSTM 4.
 struct RnnWeights {
   Tensor weight_ih, weight_hh, bias_ih, bias_hh;
 };
@@ -68,7 +69,8 @@ class RecurrentModule : public nn::Module {
 
 namespace nn {
 
-/// One step each, for a loop of your own. They have the members of `RnnWeights`.
+/// One step each, for a loop of your own. x is [batch, input] or [input], and the state and the
+/// result [batch, hidden] or [hidden]. They have the members of `RnnWeights`.
 struct RNNCell : detail::CellModule {
   RNNCell(int64_t input, int64_t hidden, bool bias = true,
           Nonlinearity nonlinearity = Nonlinearity::tanh)
@@ -90,8 +92,9 @@ struct GRUCell : detail::CellModule {
   Tensor operator()(const Tensor& x, const Tensor& h = {}) const;
 };
 
-/// Whole sequences at once: `auto [output, state] = layer(x, initial_state, lengths)`. They give
-/// what the unrolled cells would, to any order of derivative.
+/// Whole sequences at once: `auto [output, state] = layer(x, initial_state, lengths)`, as
+/// `operator()` above describes. They give what the unrolled cells would, to any order of
+/// derivative. A sequence with no steps is an error, and so is a length outside 1 to `steps`.
 struct RNN : detail::RecurrentModule {
   RNN(int64_t input, int64_t hidden, RnnOptions options = {})
       : RecurrentModule(detail::CellKind::rnn, input, hidden, options) {}

@@ -24,6 +24,7 @@ class Sequential : public Module {
     (push_back(std::move(layers)), ...);
   }
 
+  /// Takes the layer over; `at` reaches it afterwards.
   template <Layer M>
   void push_back(M layer) {
     stages_.push_back(

@@ -11,15 +11,16 @@ namespace tapewind::nn {
 /// A table of the model's parts, with their types or shapes and their numbers of parameters.
 std::string summary(const Module& model);
 
-/// All their elements in one list. It is differentiable.
+/// All their elements along one axis, in the order given. It is differentiable.
 Tensor parameters_to_vector(const std::vector<Tensor>& parameters);
-/// The way back, unrecorded.
+/// The way back, unrecorded. The vector must have exactly their number of elements.
 void vector_to_parameters(const Tensor& vector, const std::vector<Tensor>& parameters);
 
 /// An exponential moving average of a model's parameters, which starts at their present values.
 /// To use it: `twin.load_state_dict(average.state_dict())`.
 class MovingAverage {
  public:
+  /// It follows the model's tensors from then on. `decay` is from 0 to 1.
   explicit MovingAverage(const Module& model, double decay = 0.999);
 
   /// average = decay * average + (1 - decay) * parameter. Buffers are taken as they are.

@@ -16,7 +16,8 @@ struct AttentionOptions {
 };
 
 /// `softmax(scale * query keyᵀ) value`, for query [..., queries, width], key [..., keys, width] and
-/// value [..., keys, any width]. A query that sees no key gives zeros.
+/// value [..., keys, any width], whose leading axes broadcast. The result is
+/// [..., queries, value's width]. A query that sees no key gives zeros.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

@@ -1,5 +1,9 @@
-/// Ops that slide a window over images [n, channels, height, width] or signals [n, channels,
-/// length]. The n may be left out. Strides, padding and dilation go up to 65535.
+/// Ops that slide a window over floating-point images [n, channels, height, width] or signals
+/// [n, channels, length]. The n may be left out. Windows, strides, padding and dilation go up to
+/// 65535.
+///
+/// Along an axis, the result has (size + 2 padding - dilation (window - 1) - 1) / stride + 1
+/// positions, rounded down. A window that does not fit even once is an error.
 #pragma once
 
 #include "tapewind/tensor.hpp"
@@ -16,11 +20,11 @@ struct Pair {
 
 struct ConvOptions {
   Pair stride = 1;
-  Pair padding = 0;  ///< Zeros, on both sides.
-  Pair dilation = 1;
-  int64_t groups = 1;
+  Pair padding = 0;    ///< Zeros, on both sides.
+  Pair dilation = 1;   ///< The distance between a window's elements.
+  int64_t groups = 1;  ///< Channels form this many groups, which do not mix.
 };
-/// weight: [out, in / groups, height, width]; bias: [out].
+/// weight: [out, in / groups, height, width]; bias: [out]. The result has `out` channels.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 
@@ -41,7 +45,9 @@ struct ConvTransposeOptions {
   Pair dilation = 1;
   int64_t groups = 1;
 };
-/// The transpose of `conv2d`, which enlarges images. weight: [in, out / groups, height, width].
+/// The transpose of `conv2d`, which enlarges images. weight: [in, out / groups, height, width];
+/// bias: [out]. An axis grows to (size - 1) stride - 2 padding + dilation (window - 1) + 1 +
+/// output_padding.
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
 
@@ -56,6 +62,7 @@ Tensor avg_pool2d(const Tensor& x, Pair window, const PoolOptions& options = {})
 /// Averages over whatever windows give a result of `size`.
 Tensor adaptive_avg_pool2d(const Tensor& x, Pair size);
 
+/// This and the three that follow are the same for signals.
 struct Pool1dOptions {
   int64_t stride = 0;
   int64_t padding = 0;

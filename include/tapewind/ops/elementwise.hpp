@@ -1,5 +1,6 @@
 /// Ops on each element. Those with several operands broadcast them, take a number in place of a
 /// tensor, and promote types as PyTorch does. A CPU tensor with no axes may join GPU tensors.
+/// Subtraction, negation, `abs`, `relu` and `pow` refuse to compute in bool.
 #pragma once
 
 #include "tapewind/tensor.hpp"
@@ -15,6 +16,7 @@ Tensor operator*(Number a, const Tensor& b);
 /// True division: integers give float32.
 Tensor operator/(const Tensor& a, TensorOrNumber b);
 Tensor operator/(Number a, const Tensor& b);
+/// An integer tensor to the power of a negative whole number is an error.
 Tensor pow(const Tensor& a, TensorOrNumber b);
 Tensor pow(Number a, const Tensor& b);
 /// NaN if either is. Equal operands share the gradient.
@@ -39,6 +41,7 @@ Tensor operator<=(const Tensor& a, TensorOrNumber b);
 Tensor operator<=(Number a, const Tensor& b);
 Tensor operator>=(const Tensor& a, TensorOrNumber b);
 Tensor operator>=(Number a, const Tensor& b);
+/// In place of == and !=, which tensors do not have.
 Tensor eq(const Tensor& a, TensorOrNumber b);
 Tensor eq(Number a, const Tensor& b);
 Tensor ne(const Tensor& a, TensorOrNumber b);
@@ -52,11 +55,12 @@ Tensor logical_and(const Tensor& a, const Tensor& b);
 Tensor logical_or(const Tensor& a, const Tensor& b);
 Tensor logical_xor(const Tensor& a, const Tensor& b);
 
-/// `a` where the bool `condition` holds, else `b`.
+/// `a` where the bool `condition` holds, else `b`. All three broadcast.
 Tensor where(const Tensor& condition, TensorOrNumber a, TensorOrNumber b);
 /// x, with `value` where the bool `mask` holds. The mask broadcasts to x.
 Tensor masked_fill(const Tensor& x, const Tensor& mask, Number value);
 
+/// These keep the type. At 0, the gradients of `abs` and `relu` are 0.
 Tensor operator-(const Tensor& x);
 Tensor abs(const Tensor& x);
 Tensor sign(const Tensor& x);
@@ -65,7 +69,7 @@ Tensor floor(const Tensor& x);
 /// Halves go to the even neighbour.
 Tensor round(const Tensor& x);
 
-/// These turn integers into float32.
+/// These turn integers into float32. Outside their domains they give NaN, and do not throw.
 Tensor exp(const Tensor& x);
 Tensor log(const Tensor& x);
 Tensor expm1(const Tensor& x);
@@ -80,7 +84,8 @@ Tensor erf(const Tensor& x);
 /// The exact form, by `erf`.
 Tensor gelu(const Tensor& x);
 
-/// While training, zeroes each element with probability `p` and scales the rest by 1 / (1 - p).
+/// While training, zeroes each element of a floating-point x with probability `p`, from 0 to 1, and
+/// scales the rest by 1 / (1 - p).
 Tensor dropout(const Tensor& x, double p, bool training = true);
 
 }  // namespace tapewind

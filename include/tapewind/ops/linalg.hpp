@@ -1,3 +1,4 @@
+/// Products. Their operands have one type and device; nothing is promoted.
 #pragma once
 
 #include <string_view>
@@ -7,11 +8,12 @@
 
 namespace tapewind {
 
-/// The matrix product over the last two axes; the axes before them broadcast. A vector counts as a
-/// row on the left and as a column on the right.
+/// [..., n, k] times [..., k, m] gives [..., n, m]; the leading axes broadcast. A vector counts as
+/// a row on the left and as a column on the right, and that axis is dropped from the result.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
-/// x [..., in] times the transpose of weight [out, in], plus bias [out].
+/// x [..., in] times the transpose of weight [out, in], plus bias [out]: [..., out]. Of
+/// floating-point tensors only.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 /// A sum of products in Einstein's notation: `einsum("bij,bjk->bik", {a, b})`. As in NumPy, "..."

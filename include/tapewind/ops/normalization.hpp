@@ -1,5 +1,6 @@
-/// Ops that bring elements to mean 0 and variance 1, then scale them by `weight` and shift them by
-/// `bias`. Either may be undefined.
+/// Ops that bring floating-point elements to mean 0 and variance 1, then scale them by `weight` and
+/// shift them by `bias`. Either may be undefined. The result is shaped like x, and `eps`, which is
+/// added to the variance, must not be negative.
 #pragma once
 
 #include <optional>
@@ -12,7 +13,8 @@ namespace tapewind {
 Tensor layer_norm(const Tensor& x, const Shape& normalized, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
-/// The same without taking the mean away. `eps` is by default the precision of x's type.
+/// The same without taking the mean away. `eps` is by default the machine epsilon of float32, or
+/// for a float64 x, of float64.
 Tensor rms_norm(const Tensor& x, const Shape& normalized, const Tensor& weight = {},
                 std::optional<double> eps = {});
 
@@ -22,8 +24,8 @@ struct BatchNormOptions {
   double eps = 1e-5;
 };
 /// Each channel of x [n, channels, ...] by itself; the other tensors are [channels]. In training it
-/// uses the batch's statistics, and updates the running ones if they are defined. Otherwise it uses
-/// the running ones.
+/// uses the batch's statistics, which needs more than one value per channel, and gives the running
+/// ones new values if they are defined. Otherwise it uses the running ones, and needs them.
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight = {}, const Tensor& bias = {},
                   const BatchNormOptions& options = {});

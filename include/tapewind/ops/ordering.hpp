@@ -10,9 +10,12 @@ struct Ranked {
   Tensor indices;  ///< int64: where on the axis each value was.
 };
 
+/// Both results are shaped like x. Gradients flow through the values.
 Ranked sort(const Tensor& x, int64_t axis = -1, bool descending = false);
+/// The indices of `sort` alone.
 Tensor argsort(const Tensor& x, int64_t axis = -1, bool descending = false);
-/// The `k` largest elements of the axis, or the smallest; the most extreme comes first.
+/// The `k` largest elements of the axis, or the smallest; the most extreme comes first. `k` is from
+/// 0 to the size of the axis.
 Ranked topk(const Tensor& x, int64_t k, int64_t axis = -1, bool largest = true);
 
 }  // namespace tapewind

@@ -1,5 +1,7 @@
 /// One step of a recurrent network, with PyTorch's equations and gate order. They are made of
-/// ordinary ops. x is [batch, input] or [input]; an undefined state is zeros.
+/// ordinary ops. x is [batch, input] or [input], and a state [batch, hidden] or [hidden]; an
+/// undefined one is zeros. w_ih is [gates * hidden, input], w_hh [gates * hidden, hidden], and each
+/// bias [gates * hidden].
 #pragma once
 
 #include "tapewind/tensor.hpp"

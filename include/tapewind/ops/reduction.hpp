@@ -1,4 +1,5 @@
-/// Ops that sum up axes. With no axes named they take all; `keepdims` leaves them with size 1.
+/// Ops that sum up axes. With no axes named, or an empty list, they take all and give a scalar;
+/// `keepdims` leaves them with size 1. Naming an axis twice is an error.
 #pragma once
 
 #include "tapewind/tensor.hpp"
@@ -16,9 +17,9 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims = false);
 /// NaN if any element is. Equal maxima share the gradient. The maximum of nothing is an error.
 Tensor max(const Tensor& x);
 Tensor amax(const Tensor& x, const Axes& axes, bool keepdims = false);
-/// The first position of the maximum, as int64.
+/// The first position of the maximum along the axis, which is dropped, as int64.
 Tensor argmax(const Tensor& x, int64_t axis);
-/// Likewise.
+/// The same for the minimum.
 Tensor min(const Tensor& x);
 Tensor amin(const Tensor& x, const Axes& axes, bool keepdims = false);
 Tensor argmin(const Tensor& x, int64_t axis);
@@ -27,7 +28,7 @@ Tensor argmin(const Tensor& x, int64_t axis);
 Tensor prod(const Tensor& x);
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims = false);
 
-/// Whether any element, or every one, is other than 0.
+/// Whether any element, or every one, is other than 0, as bool.
 Tensor any(const Tensor& x);
 Tensor any(const Tensor& x, const Axes& axes, bool keepdims = false);
 Tensor all(const Tensor& x);
@@ -37,9 +38,10 @@ struct VarOptions {
   int64_t correction = 1;  ///< The divisor is the count minus this.
   bool keepdims = false;
 };
+/// The variance, of floating-point tensors only. By default the divisor is the count minus 1.
 Tensor var(const Tensor& x);
 Tensor var(const Tensor& x, const Axes& axes, VarOptions options = {});
-/// Where it is 0, so is its gradient.
+/// The root of `var`. Where it is 0, so is its gradient.
 Tensor std(const Tensor& x);
 Tensor std(const Tensor& x, const Axes& axes, VarOptions options = {});
 
@@ -47,14 +49,15 @@ struct NormOptions {
   double p = 2;  ///< Above 0. It may be infinite.
   bool keepdims = false;
 };
-/// Of the elements as one vector. Where it is 0, so is its gradient.
+/// The p-norm, by default Euclidean, of floating-point elements as one vector. Where it is 0, so is
+/// its gradient.
 Tensor norm(const Tensor& x);
 Tensor norm(const Tensor& x, const Axes& axes, NormOptions options = {});
 
-/// `log(sum(exp(x)))`, with no overflow.
+/// `log(sum(exp(x)))` of a floating-point x, with no overflow.
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims = false);
 
-/// The running sums along an axis. Integers and bools sum to int64.
+/// The running sums along an axis, shaped like x. Integers and bools sum to int64.
 Tensor cumsum(const Tensor& x, int64_t axis);
 
 }  // namespace tapewind

@@ -7,12 +7,14 @@
 
 namespace tapewind {
 
-/// One size may be -1, for whatever is left.
+/// The same elements in row-major order, which must fill the shape. One size may be -1, for
+/// whatever is left.
 Tensor reshape(const Tensor& x, const Shape& shape);
+/// Swaps two axes.
 Tensor transpose(const Tensor& x, int64_t axis_a, int64_t axis_b);
-/// Axis i of the result is axis `order[i]` of x.
+/// Axis i of the result is axis `order[i]` of x. `order` names each axis once.
 Tensor permute(const Tensor& x, const Axes& order);
-/// Inserts an axis of size 1.
+/// Inserts an axis of size 1, which is `axis` of the result.
 Tensor unsqueeze(const Tensor& x, int64_t axis);
 /// Drops every axis of size 1.
 Tensor squeeze(const Tensor& x);
@@ -26,9 +28,10 @@ Tensor expand(const Tensor& x, const Shape& shape);
 /// Positions start, start + step, ... before stop. As in Python, negative bounds count from the end
 /// and bounds outside the axis are clamped. The step is positive.
 Tensor slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step = 1);
-/// One position of an axis, which is dropped.
+/// One position of an axis, which is dropped. A negative index counts from the end; one outside the
+/// axis is an error.
 Tensor select(const Tensor& x, int64_t axis, int64_t index);
-/// A copy of x whose slice is `part`.
+/// A copy of x whose `slice` is `part`, which has that slice's shape and is converted to x's type.
 Tensor slice_scatter(const Tensor& x, const Tensor& part, int64_t axis, int64_t start, int64_t stop,
                      int64_t step = 1);
 
@@ -39,15 +42,18 @@ std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, in
 /// At most `count` parts of one size. The last may be shorter.
 std::vector<Tensor> chunk(const Tensor& x, int64_t count, int64_t axis = 0);
 
-/// Joins along an axis that the parts have.
+/// Joins one part or more along an axis, on which alone their shapes may differ. Types are
+/// promoted.
 Tensor cat(const std::vector<Tensor>& parts, int64_t axis = 0);
-/// Joins along a new axis.
+/// Joins parts of one shape along a new axis.
 Tensor stack(const std::vector<Tensor>& parts, int64_t axis = 0);
 
+/// A margin is `value`, the elements mirrored about the edge, the edge repeated, or the other end's
+/// elements. It must be shorter than the axis for `reflect`, and no longer for `circular`.
 enum class PadMode { constant, reflect, replicate, circular };
 struct PadOptions {
   PadMode mode = PadMode::constant;
-  Number value = 0;
+  Number value = 0;  ///< For `constant` only.
 };
 /// `widths` are those before and after the last axis, then of the one before it, and so on.
 /// A negative width cuts.

@@ -9,17 +9,17 @@
 namespace tapewind::optim {
 
 struct LbfgsOptions {
-  double lr = 1;
+  double lr = 1;                   ///< Scales the step that is tried first.
   int64_t max_iter = 20;           ///< In one `step`.
   int64_t max_eval = 0;            ///< Likewise, of the loss. 0: a quarter more than `max_iter`.
   double tolerance_grad = 1e-7;    ///< It stops once no element of the gradient is larger.
   double tolerance_change = 1e-9;  ///< Likewise for the change in the loss or the parameters.
-  int64_t history_size = 100;
-  bool strong_wolfe = true;  ///< Search along each direction; otherwise step by `lr`.
+  int64_t history_size = 100;      ///< Moves remembered; each is two copies of the weights.
+  bool strong_wolfe = true;        ///< Search along each direction; otherwise step by `lr`.
 };
 
 /// A quasi-Newton method, for smooth losses that are the same at every evaluation. Its parameters
-/// have one type and device.
+/// are leaves of one type and device. It is not an `Optimizer`, so it takes no schedule.
 class LBFGS {
  public:
   explicit LBFGS(const std::vector<Tensor>& parameters, LbfgsOptions options = {});

@@ -5,7 +5,7 @@
 namespace tapewind::optim {
 
 struct LossScaleOptions {
-  double initial = 65536;
+  double initial = 65536;  ///< The scale at the start.
   double growth = 2;  ///< The factor after `growth_interval` steps in a row with finite gradients.
   double backoff = 0.5;  ///< The factor after a step without.
   int64_t growth_interval = 2000;
@@ -20,9 +20,10 @@ struct LossScaleOptions {
 ///     scaler.minimize(tw::cross_entropy(model(x), y));
 class LossScaler {
  public:
+  /// The optimizer's parameters must not be float16 themselves.
   explicit LossScaler(Optimizer optimizer, const LossScaleOptions& options = {});
 
-  /// `backward(loss); step();` and the optimizer's `zero_grad()`.
+  /// `backward(loss); step();` and the optimizer's `zero_grad()`. Returns whether it stepped.
   bool minimize(const Tensor& loss);
 
   /// Adds the loss's gradients, times the scale, to the leaves.
@@ -34,6 +35,7 @@ class LossScaler {
   bool step();
 
   double scale() const { return scale_; }
+  /// "scale" and "finite_steps".
   StateDict state_dict() const;
   /// All or nothing.
   void load_state_dict(const StateDict& state);
