@@ -46,3 +46,18 @@ tapewind_add_example(gpt $<TARGET_OBJECTS:tapewind_documentation>)
 add_executable(tapewind-quickstart quickstart.cpp)
 tapewind_set_warnings(tapewind-quickstart)
 target_link_libraries(tapewind-quickstart PRIVATE tapewind::tapewind)
+
+add_executable(tapewind-tutorial manual/tutorial.cpp)
+tapewind_set_warnings(tapewind-tutorial)
+target_link_libraries(tapewind-tutorial PRIVATE tapewind::tapewind)
+
+if(TAPEWIND_BUILD_TESTS)
+  add_test(NAME tutorial COMMAND tapewind-tutorial)
+
+  # The other pages' code is compiled, and never linked.
+  find_package(Eigen3 REQUIRED NO_MODULE)
+  add_library(tapewind_manual OBJECT manual/fragments.cpp)
+  tapewind_set_warnings(tapewind_manual)
+  target_link_libraries(tapewind_manual PRIVATE tapewind::tapewind Eigen3::Eigen)
+  target_compile_options(tapewind_manual PRIVATE -O0)
+endif()
