@@ -61,6 +61,8 @@ find_mnist() {
     say "pictures of clothes, not digits, on which accuracy is lower. Give --data to use MNIST."
     echo "$fashion_mnist_folder"
   else
+    say "MNIST could not be downloaded. It is four files, named like train-images-idx3-ubyte.gz."
+    say "These examples need no data: tutorial, pinn, cartpole, char-rnn and gpt."
     die "found no data; give --data or set MNIST_DIR to a folder with MNIST's files"
   fi
 }

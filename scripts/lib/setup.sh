@@ -19,7 +19,7 @@ has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
 # Installs those of the Debian packages that are missing. Where it cannot, it lists them and fails.
 install_packages() {
-  local package missing=()
+  local package report missing=()
   if ! has_apt; then
     say "This is not Debian or Ubuntu. Install your system's equivalents of: $*"
     return 1
@@ -34,8 +34,10 @@ install_packages() {
   say "Installing missing packages: ${missing[*]}"
   # One broken repository fails the update, yet the packages may come from another.
   as_root apt-get update -qq >&2 || true
-  if ! as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2; then
+  # Even with -qq, dpkg writes hundreds of lines.
+  if ! report=$(as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}" 2>&1); then
+    say "$(tail -n 5 <<<"$report")"
     say "They could not be installed. As root, run: apt-get install ${missing[*]}"
     return 1
   fi
@@ -49,8 +51,8 @@ install_build_packages() {
   install_packages "${packages[@]}" "$@" || true
 }
 
-# Takes further arguments for CMake. Its report is shown only if it fails. A new build is a unity
-# build, which takes half the time; one that is already there stays as it is.
+# Takes further arguments for CMake. Unless it fails, its report is cut to the optional parts that
+# it found. A new build is a unity build, which takes half the time; an old one stays as it is.
 configure() {
   local report
   if [[ ! -f $build_dir/CMakeCache.txt ]]; then set -- -DCMAKE_UNITY_BUILD=ON "$@"; fi
@@ -59,6 +61,7 @@ configure() {
     say "$report"
     die "CMake could not configure the build"
   fi
+  sed -n 's/^-- \(tapewind: \)/\1/p' <<<"$report" >&2
 }
 
 build() { cmake --build "$build_dir" --target "$@" >&2; }
