@@ -17,7 +17,7 @@ install(EXPORT tapewind_distributed NAMESPACE tapewind:: FILE tapewindDistribute
 get_target_property(library_type tapewind TYPE)
 configure_package_config_file(cmake/tapewindConfig.cmake.in tapewindConfig.cmake
   INSTALL_DESTINATION ${package_folder})
-write_basic_package_version_file(tapewindConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(tapewindConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES
   ${PROJECT_BINARY_DIR}/tapewindConfig.cmake
   ${PROJECT_BINARY_DIR}/tapewindConfigVersion.cmake
