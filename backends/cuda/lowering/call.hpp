@@ -1,7 +1,9 @@
 // One use of one of our kernels, described so that it can be launched now or built into a plan.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <concepts>
 #include <cstdint>
 #include <span>
@@ -13,6 +15,13 @@
 namespace tapewind::detail::cuda_backend {
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// The least power of two that reaches `wanted`, but no more than the one that reaches `limit`.
+template <std::integral T>
+constexpr T power_of_two_for(int64_t wanted, T limit) {
+  return static_cast<T>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<int64_t>(wanted, 1, limit))));
+}
 
 // A struct or struct template in kernels/; common.cuh shows its form. Its address identifies it.
 struct Kernel {

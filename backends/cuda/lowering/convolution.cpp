@@ -11,7 +11,6 @@ namespace tapewind::detail::cuda_backend {
 namespace {
 
 constexpr Kernel convolution_kernel{"images.cuh", "Convolution"};
-constexpr Kernel sum_chunks_kernel{"sequences.cuh", "SumMiddle"};
 
 // One group's product and its tiles, as the kernel has them.
 struct ImplicitProduct {
@@ -34,13 +33,12 @@ struct ImplicitProduct {
 };
 
 bool prefers_cudnn(const ConvolutionCase& work, const Target& target) {
-  if (target.route != Route::automatic) return target.route == Route::vendor;
   const double multiplications = static_cast<double>(work.array(Convolution::y).layout->numel) *
                                  static_cast<double>(work.filter_size);
   // Our tiles are mostly empty where each group has only a few channels.
   const int64_t waste = ceil_div(ImplicitProduct::side, ImplicitProduct::of(work).m);
-  return multiplications * static_cast<double>(waste) >
-         (suits_tensor_cores(work) ? 5e5 : 2e6) * target.processors;
+  return target.leaves_to_vendor(multiplications * static_cast<double>(waste),
+                                 suits_tensor_cores(work));
 }
 
 // The three arrays, by role, in the compute type.
@@ -76,12 +74,7 @@ void convolve_by_own_kernel(const ConvolutionCase& work, const Arrays& arrays, L
   call.blocks = chunks * tiles;
   call.shared_bytes = static_cast<std::size_t>(product.shared_elements) * size_of(dtype);
   launcher.launch(call);
-  if (chunks == 1) return;
-
-  Call sum(sum_chunks_kernel, dtype, index_type(chunks * count));
-  sum.pass(partials, result).fix(1, chunks, count);
-  sum.blocks = ceil_div(count, usual_threads);
-  launcher.launch(sum);
+  if (chunks > 1) launcher.launch(sum_middle_call(partials, {1, chunks, count}, result, dtype));
 }
 
 void convolve_through_float32(const ConvolutionCase& work, Launcher& launcher) {

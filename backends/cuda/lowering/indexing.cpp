@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 
 #include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/lower.hpp"
@@ -76,9 +75,8 @@ void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) 
   const int64_t limit = result.shape()[kind.axis];
   const int64_t warps = lists.count * ceil_div(columns.count, warp_size);
   const bool has_one_column = columns.count == 1;
-  const int64_t useful = std::min({limit, ceil_div(length, has_one_column ? 256 : 4),
-                                   ceil_div(int64_t{target.processors} * 16, warps)});
-  const auto owners = static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(useful)));
+  const int64_t useful = std::min(limit, ceil_div(length, has_one_column ? 256 : 4));
+  const int64_t owners = power_of_two_for(useful, ceil_div(int64_t{target.processors} * 16, warps));
 
   Call call(scatter_kernel, result.dtype, lists.shape.size(), columns.shape.size(), has_one_column);
   call.pass(values, indices, result, target.faults).fix(length);

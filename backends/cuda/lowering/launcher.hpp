@@ -15,6 +15,13 @@ enum class Route : std::uint8_t { automatic, vendor, own };
 
 // All that a choice of kernel may depend on, apart from the instruction. The defaults are an H100.
 struct Target {
+  // Whether NVIDIA's libraries are to take a product or convolution. Small ones stay with our
+  // kernels, which merge with their neighbours.
+  bool leaves_to_vendor(double multiplications, bool suits_tensor_cores) const {
+    if (route != Route::automatic) return route == Route::vendor;
+    return multiplications > (suits_tensor_cores ? 5e5 : 2e6) * processors;
+  }
+
   int architecture = 90;  // Compute capability 9.0
   int processors = 132;
   std::size_t shared_bytes = std::size_t{227} * 1024;  // The most that a block can have.

@@ -1,7 +1,6 @@
 #include "backends/cuda/lowering/lines.hpp"
 
 #include <algorithm>
-#include <bit>
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -11,15 +10,11 @@ constexpr int most_threads = 512;  // More would leave a thread too few register
 constexpr int largest_cluster = 8;
 constexpr int held_bytes = 128;  // By one thread.
 
-int power_of_two(int64_t at_least, int64_t at_most) {
-  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::min(at_least, at_most))));
-}
-
 }  // namespace
 
 int depth_for(int64_t packs, int64_t members) {
   const int64_t needed = ceil_div(packs, members);
-  const int power = power_of_two(needed, 1 << 20);
+  const int power = power_of_two_for(needed, 1 << 20);
   return needed <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 
@@ -49,22 +44,22 @@ LineLayout choose_layout(const LineWork& work, const Target& target) {
 
   // Small work is spread thinly, since only its latency counts.
   const int deepest =
-      power_of_two(std::max<int64_t>(ceil_div(numel / layout.width, filling_threads), 4),
-                   held_bytes / (element * layout.width * work.inputs));
+      power_of_two_for(std::max<int64_t>(ceil_div(numel / layout.width, filling_threads), 4),
+                       held_bytes / (element * layout.width * work.inputs));
   const int largest_team =
       most_threads * (work.rereads && target.architecture >= 90 ? largest_cluster : 1);
 
   // Neighbouring threads cover whole cache lines, or half of one if a line then fits its team.
-  int fewest_members = power_of_two(packs, warp);
+  int fewest_members = power_of_two_for(packs, warp);
   if (layout.across) {
     const int cache_line = 128 / (element * layout.width);
-    layout.lanes = power_of_two(inner / layout.width, cache_line);
+    layout.lanes = power_of_two_for(inner / layout.width, cache_line);
     const int64_t capacity = int64_t{largest_team} * deepest / cache_line;
     if (layout.lanes == cache_line && packs > capacity && packs <= 2 * capacity) layout.lanes /= 2;
-    fewest_members = power_of_two(packs, cache_line / layout.lanes);
+    fewest_members = power_of_two_for(packs, cache_line / layout.lanes);
   }
-  const int team =
-      std::max(fewest_members, power_of_two(ceil_div(packs, deepest), largest_team / layout.lanes));
+  const int team = std::max(
+      fewest_members, power_of_two_for(ceil_div(packs, deepest), largest_team / layout.lanes));
   const int team_threads = team * layout.lanes;
   layout.depth = std::min(deepest, depth_for(packs, team));
   if (team_threads == largest_team) layout.threads = most_threads;

@@ -26,4 +26,7 @@ void lower(Sort kind, const Instruction& instruction, Launcher& launcher);
 void lower(Convolution kind, const Instruction& instruction, Launcher& launcher);
 void lower(MaxPool kind, const Instruction& instruction, Launcher& launcher);
 
+// Sums a contiguous [outer, length, inner] array over its short middle axis.
+Call sum_middle_call(const Word& from, const AxisSplit& split, const Word& to, DType dtype);
+
 }  // namespace tapewind::detail::cuda_backend

@@ -29,18 +29,11 @@ Packing packing_of(const Factors& factors, bool is_left, int outer, int inner) {
   return packs_outer ? Packing::outer : Packing::unpacked;
 }
 
-int power_of_two_from(int64_t least, int most) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<unsigned>(std::clamp<int64_t>(least, 1, most))));
-}
-
 bool prefers_cublas(const Factors& factors, const Target& target) {
-  if (target.route != Route::automatic) return target.route == Route::vendor;
-  const double multiplications =
-      static_cast<double>(factors.epilogue.numel()) * static_cast<double>(factors.k);
-  const bool suits_tensor_cores = is_half(factors.dtype) || factors.allows_tf32;
-  return multiplications > (suits_tensor_cores ? 5e5 : 2e6) * target.processors ||
-         factors.k > 16384;
+  if (factors.k > 16384) return target.route != Route::own;
+  return target.leaves_to_vendor(
+      static_cast<double>(factors.epilogue.numel()) * static_cast<double>(factors.k),
+      is_half(factors.dtype) || factors.allows_tf32);
 }
 
 }  // namespace
@@ -93,10 +86,10 @@ Tiling choose_tiling(const Factors& factors, const Target& target) {
   const bool fills_with_large = factors.epilogue.numel() / 16 * most_slices >= threads * 3 / 4;
   const int side = per_thread >= 96 && fills_with_large ? 4 : per_thread >= 12 ? 2 : 1;
   Tiling t{};
-  t.tile_m = power_of_two_from(m, side);
+  t.tile_m = power_of_two_for(m, side);
   const bool has_tiles_to_spare = side == 4 && b_runs_along_k && factors.dtype != DType::float64 &&
                                   factors.epilogue.numel() >= 6 * threads;
-  t.tile_n = power_of_two_from(n, has_tiles_to_spare ? 2 * side : side);
+  t.tile_n = power_of_two_for(n, has_tiles_to_spare ? 2 * side : side);
   t.tile_k = packs_k ? pack_width : 1;
   const int64_t tiles_m = ceil_div(m, t.tile_m);
   const int64_t tiles_n = ceil_div(n, t.tile_n);
@@ -106,14 +99,14 @@ Tiling choose_tiling(const Factors& factors, const Target& target) {
   const int64_t busy_threads = per_thread >= 192 ? threads * 3 / 2 : threads;
   const int64_t wanted =
       std::max<int64_t>(busy_threads / (factors.batch * tiles_m * tiles_n), b_runs_along_k ? 8 : 1);
-  const int slices = power_of_two_from(std::min(steps, wanted), most_slices);
+  const int slices = power_of_two_for(std::min(steps, wanted), most_slices);
 
   const int tiles = usual_threads / slices;
   t.lanes_k = b_runs_along_k ? std::min(slices, 16) : 1;
   const int root = 1 << (std::bit_width(static_cast<unsigned>(tiles)) / 2);
   const int wide = b_runs_along_k ? root : std::max(root, 8);
-  t.threads_n = power_of_two_from(tiles_n, std::min(tiles, wide));
-  t.threads_m = power_of_two_from(tiles_m, tiles / t.threads_n);
+  t.threads_n = power_of_two_for(tiles_n, std::min(tiles, wide));
+  t.threads_m = power_of_two_for(tiles_m, tiles / t.threads_n);
   t.threads_n = tiles / t.threads_m;
 
   const int words = static_cast<int>(size_of(compute_type(factors.dtype))) / 4;

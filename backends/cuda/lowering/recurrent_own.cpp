@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cuda/lowering/lines.hpp"
+#include "backends/cuda/lowering/lower.hpp"
 #include "backends/cuda/lowering/product.hpp"
 #include "backends/cuda/lowering/recurrent.hpp"
 
@@ -15,7 +16,6 @@ using Cell = Recurrent::Cell;
 
 constexpr Kernel forward_kernel{"recurrence.cuh", "Recurrence"};
 constexpr Kernel backward_kernel{"recurrence.cuh", "RecurrenceBackward"};
-constexpr Kernel sum_kernel{"sequences.cuh", "SumMiddle"};
 
 // Of one block's weights: half of a processor's registers, and what is quick to multiply by.
 constexpr int64_t most_weight_bytes = int64_t{128} * 1024;
@@ -50,11 +50,7 @@ class Siblings {
     if (const auto call = multiply(a, b, result, dtype_, launcher_)) launch(*call);
   }
   void sum(const Word& from, const AxisSplit& split, const Operand& result) {
-    if (result.is_absent()) return;
-    Call call(sum_kernel, dtype_, index_type(split.outer * split.length * split.inner));
-    call.pass(from, result).fix(split.outer, split.length, split.inner);
-    call.blocks = ceil_div(split.outer * split.inner, usual_threads);
-    launch(call);
+    if (!result.is_absent()) launch(sum_middle_call(from, split, result, dtype_));
   }
 
  private:

@@ -1,7 +1,6 @@
 // A reduction is one launch, unless it is so long that chunks of it are first reduced by
 // themselves: that keeps the GPU busy when there are few results, and every running sum short.
 #include <algorithm>
-#include <bit>
 
 #include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/lower.hpp"
@@ -10,14 +9,11 @@ namespace tapewind::detail::cuda_backend {
 namespace {
 
 constexpr Kernel reduce_kernel{"reduce.cuh", "Reduce"};
+constexpr Kernel sum_middle_kernel{"sequences.cuh", "SumMiddle"};
 
 constexpr int64_t in_flight = 8;  // As in the kernel.
 constexpr int64_t most_per_thread = 512;
 constexpr std::size_t most_partial_bytes = 16;
-
-int64_t power_of_two_from(int64_t least) {
-  return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));
-}
 
 // The elements that are still to be reduced.
 struct Source {
@@ -46,10 +42,9 @@ Sharing share_out(const Source& x, const Elementwise& results, const Target& tar
   // Neighbouring threads should read neighbouring elements.
   const bool adjacent = count == 1 || x.reduced_strides[x.reduced_shape.size() - 1] <
                                           x.kept_strides[results.shape().size() - 1];
-  const int64_t side_by_side =
-      adjacent ? 1 : std::min<int64_t>(power_of_two_from(count), is_large ? 32 : 8);
+  const int64_t side_by_side = adjacent ? 1 : power_of_two_for(count, is_large ? 32 : 8);
   const int64_t wanted = ceil_div(x.length, is_large && x.length > 256 ? 4 * in_flight : in_flight);
-  const int64_t lanes = std::min(power_of_two_from(wanted), usual_threads / side_by_side);
+  const int64_t lanes = power_of_two_for(wanted, usual_threads / side_by_side);
 
   const int64_t per_thread =
       std::clamp(ceil_div(fair_share, in_flight) * in_flight, 2 * in_flight, most_per_thread);
@@ -92,6 +87,13 @@ Source source_of(const Operand& x, std::uint8_t axes) {
 }
 
 }  // namespace
+
+Call sum_middle_call(const Word& from, const AxisSplit& split, const Word& to, DType dtype) {
+  Call call(sum_middle_kernel, dtype, index_type(split.outer * split.length * split.inner));
+  call.pass(from, to).fix(split.outer, split.length, split.inner);
+  call.blocks = ceil_div(split.outer * split.inner, usual_threads);
+  return call;
+}
 
 void lower(Reduce kind, const Instruction& instruction, Launcher& launcher) {
   const Target& target = launcher.target();
