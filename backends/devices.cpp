@@ -4,6 +4,7 @@
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
 #include "core/fail.hpp"
+#include "core/shortage.hpp"
 #include "core/submit.hpp"
 #include "tapewind/kernel.hpp"
 
@@ -53,6 +54,12 @@ void synchronize(Device device) {
 MemoryUsage memory_usage(Device device) { return detail::backend_for(device).memory_usage(); }
 
 void reset_peak_memory(Device device) { detail::backend_for(device).reset_peak_memory(); }
+
+void release_cached_memory(Device device) {
+  detail::Backend& backend = detail::backend_for(device);
+  detail::release_plan_memory();
+  backend.release_spare_memory();
+}
 
 void set_cuda_stream(Device gpu, [[maybe_unused]] CudaStream stream) {
   if (gpu.kind != Device::Kind::cuda) detail::fail("set_cuda_stream: {} is not a GPU", gpu);

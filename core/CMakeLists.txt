@@ -1,3 +1,3 @@
 tapewind_add_layer(core
   backend.cpp entry.cpp formula.cpp layout.cpp names.cpp observer.cpp pool.cpp record.cpp
-  submit.cpp tensor.cpp value.cpp widening.cpp)
+  shortage.cpp submit.cpp tensor.cpp value.cpp widening.cpp)

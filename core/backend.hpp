@@ -70,10 +70,12 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // At least one byte, aligned to 64 or more. Running out is an Error.
+  // At least one byte, aligned to 64 or more. Running out throws OutOfMemory.
   virtual void* allocate(std::size_t bytes) = 0;
   // Work that was submitted earlier may still use the memory.
   virtual void release(void* memory, std::size_t bytes) noexcept = 0;
+  // Gives the memory that it keeps for reuse back to the system.
+  virtual void release_spare_memory() = 0;
   virtual MemoryUsage memory_usage() = 0;
   virtual void reset_peak_memory() = 0;
 

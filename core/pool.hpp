@@ -1,5 +1,5 @@
 // Host memory for tensors, tape entries and scratch lists. Each thread keeps the blocks that it has
-// freed, so a warm step neither calls malloc nor takes a lock.
+// freed, so a warm step neither calls malloc nor takes a lock. Only large blocks are shared.
 #pragma once
 
 #include <array>
@@ -36,17 +36,23 @@ struct FreeList {
   std::size_t vacancies = 0;
 };
 
-inline constinit thread_local std::array<FreeList, size_class(SIZE_MAX) + 1> free_lists{};
+using FreeLists = std::array<FreeList, size_class(SIZE_MAX) + 1>;
+inline constinit thread_local FreeLists free_lists{};
 
-void* allocate_from_system(std::size_t size_class);
-void release_to_system(void* block) noexcept;
+// For when this thread's list has no block, or no vacancy.
+void* allocate_elsewhere(std::size_t bytes);
+void release_elsewhere(void* block, std::size_t bytes) noexcept;
 
-// Throws an Error when memory has run out even after this thread's spare blocks were released.
+// Both are of this thread's spare blocks, and the large ones that all threads share.
+std::size_t spare_bytes();
+void release_spare_blocks() noexcept;
+
+// Throws OutOfMemory if there is none even after the spare blocks were released.
 inline void* allocate(std::size_t bytes) {
   FreeList& list = free_lists[size_class(bytes)];
   FreeBlock* block = list.first;
   if (block == nullptr) [[unlikely]] {
-    return allocate_from_system(size_class(bytes));
+    return allocate_elsewhere(bytes);
   }
   list.first = block->next;
   ++list.vacancies;
@@ -56,7 +62,7 @@ inline void* allocate(std::size_t bytes) {
 inline void release(void* block, std::size_t bytes) noexcept {
   FreeList& list = free_lists[size_class(bytes)];
   if (list.vacancies == 0) [[unlikely]] {
-    return release_to_system(block);
+    return release_elsewhere(block, bytes);
   }
   --list.vacancies;
   list.first = new (block) FreeBlock{list.first};

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/fail.hpp"
+#include "core/shortage.hpp"
 #include "fusion/recorder.hpp"
 
 namespace tapewind {
@@ -28,14 +29,31 @@ std::atomic<Fusion>& mode() {
 
 constinit thread_local bool thread_is_ending = false;
 
+Recorder* this_threads_recorder();
+
+struct RecorderOwner {
+  RecorderOwner() {
+    plan_memory_releaser = []() noexcept { this_threads_recorder()->release_memory(); };
+  }
+  ~RecorderOwner() {
+    plan_memory_releaser = nullptr;
+    thread_is_ending = true;
+    if (current_sink != &recorder) return;
+    // A body has called `exit`. Destructors that are still to run may read what it computed.
+    current_sink = nullptr;
+    try {
+      recorder.flush();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a reader is told.
+    }
+  }
+
+  Recorder recorder;
+};
+
 // Null once the thread's own objects are being destroyed; work from then on runs eagerly.
 Recorder* this_threads_recorder() {
-  struct Owner {
-    ~Owner() { thread_is_ending = true; }
-    Recorder recorder;
-  };
   if (thread_is_ending) return nullptr;
-  thread_local Owner owner;
+  thread_local RecorderOwner owner;
   return &owner.recorder;
 }
 

@@ -20,6 +20,8 @@ class Plan {
 
   // If this throws, the recording's buffers have the storage that they had before.
   void run(const Recording& recording, std::byte* arena);
+  // Of the device's working space. The next run makes it again, and gives the same bits.
+  void release_memory() noexcept { executable_.reset(); }
 
  private:
   static constexpr Id in_arena = no_id - 1;

@@ -46,6 +46,12 @@ Plan& PlanCache::insert(const Trace& trace, std::uint64_t hash, std::unique_ptr<
   return *entries_.back().plan;
 }
 
+void PlanCache::release_memory_except(const Plan* kept) noexcept {
+  for (Entry& entry : entries_) {
+    if (entry.plan.get() != kept) entry.plan->release_memory();
+  }
+}
+
 std::vector<const Trace*> PlanCache::traces() const {
   std::vector<const Trace*> all;
   for (const Entry& entry : entries_) all.push_back(&entry.trace);

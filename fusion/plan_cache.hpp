@@ -20,6 +20,7 @@ class PlanCache {
   bool deserves_plan(std::uint64_t hash);
   // The plan that has gone unused the longest makes room.
   Plan& insert(const Trace& trace, std::uint64_t hash, std::unique_ptr<Plan> plan);
+  void release_memory_except(const Plan* kept) noexcept;
   void clear() { entries_.clear(); }
 
   std::vector<const Trace*> traces() const;

@@ -80,6 +80,7 @@ Plan* Recorder::plan_for(const Trace& trace) {
 
 void Recorder::run(Plan& plan) {
   Backend& backend = backend_for(recording_.trace().device);
+  running_ = &plan;
   Arena& arena = arenas_.try_emplace(&backend, backend).first->second;
   plan.run(recording_, arena.reserve(plan.arena_bytes()));
   ++counters.planned_flushes;
@@ -93,7 +94,13 @@ void Recorder::explain_miss(const Trace& trace) {
   last_miss_ = trace;
 }
 
+void Recorder::release_memory() noexcept {
+  plans_.release_memory_except(running_);
+  if (running_ == nullptr) arenas_.clear();
+}
+
 void Recorder::reset() {
+  running_ = nullptr;
   recording_.clear();
   for (auto& [backend, arena] : arenas_) arena.release_if_large();
   if (recording_.layouts().size() < most_layouts) return;

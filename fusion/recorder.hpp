@@ -15,6 +15,8 @@ class Recorder final : public Sink {
  public:
   void accept(const Action& action, Inputs inputs, Outputs outputs) override;
   void flush() override;
+  // All that is kept for later steps. It may be called from within any allocation.
+  void release_memory() noexcept;
 
   Fusion mode = Fusion::repeated;
   FusionCounters counters;
@@ -29,6 +31,7 @@ class Recorder final : public Sink {
   Recording recording_{*this};
   PlanCache plans_;
   std::map<const Backend*, Arena> arenas_;
+  const Plan* running_ = nullptr;
   std::optional<Trace> last_miss_;  // Kept only to explain the next.
 };
 

@@ -8,6 +8,10 @@
 #include "backends/cpu/meter.hpp"
 #include "core/pool.hpp"
 
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
 namespace tapewind::detail::cpu_backend {
 namespace {
 
@@ -24,6 +28,12 @@ class CpuBackend final : public Backend {
   void release(void* memory, std::size_t bytes) noexcept override {
     pool::release(memory, bytes);
     meter::add(-static_cast<int64_t>(bytes));
+  }
+  void release_spare_memory() override {
+    pool::release_spare_blocks();
+#if defined(__GLIBC__)
+    malloc_trim(0);  // Or small blocks stay with malloc.
+#endif
   }
   MemoryUsage memory_usage() override { return meter::read(); }
   void reset_peak_memory() override { meter::reset_peak(); }

@@ -27,13 +27,7 @@ void post() noexcept {
 
 MemoryUsage read() {
   post();
-  MemoryUsage usage{in_use, peak};
-  for (std::size_t size_class = 0; size_class < pool::free_lists.size(); ++size_class) {
-    for (auto* block = pool::free_lists[size_class].first; block != nullptr; block = block->next) {
-      usage.cached += static_cast<std::int64_t>(pool::class_bytes(size_class));
-    }
-  }
-  return usage;
+  return {in_use, peak, static_cast<std::int64_t>(pool::spare_bytes())};
 }
 
 void reset_peak() {

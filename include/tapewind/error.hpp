@@ -12,4 +12,12 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The host or a GPU has no room, even after the library's caches were released. The text gives the
+/// sizes asked for and in use. Tensors made before keep their values, so a program may catch it and
+/// go on with a smaller batch.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace tapewind

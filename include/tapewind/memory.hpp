@@ -18,5 +18,8 @@ struct MemoryUsage {
 MemoryUsage memory_usage(Device device);
 /// Lowers `peak` to `in_use`.
 void reset_peak_memory(Device device);
+/// Gives back to the system what is `cached`, and the working space of this thread's `fused` plans,
+/// for the rest of the program or other programs to use. Running out does this by itself.
+void release_cached_memory(Device device);
 
 }  // namespace tapewind

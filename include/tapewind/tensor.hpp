@@ -29,6 +29,18 @@ using Stored = std::conditional_t<
     std::conditional_t<size_of(dtype_of<T>()) == 1, std::uint8_t,
                        std::conditional_t<dtype_of<T>() == DType::int32, std::int32_t, int64_t>>>;
 
+[[noreturn]] void refuse_vector(std::size_t bytes);
+
+// `count` zeros, or OutOfMemory.
+template <class T>
+std::vector<T> vector_of(int64_t count) {
+  try {
+    return std::vector<T>(static_cast<std::size_t>(count));
+  } catch (const std::exception&) {  // bad_alloc or length_error
+    refuse_vector(static_cast<std::size_t>(count) * sizeof(T));
+  }
+}
+
 // An integer type such as short holds less than the type that stores it.
 template <class T>
 T from_stored(const char* caller, Stored<T> element) {
@@ -118,12 +130,12 @@ class Tensor {
   /// All elements in row-major order, converted as by `item`. Waits for the device.
   template <class T>
   std::vector<T> to_vector() const {
-    std::vector<detail::Stored<T>> elements(static_cast<std::size_t>(numel()));
+    auto elements = detail::vector_of<detail::Stored<T>>(numel());
     read("to_vector", dtype_of<T>(), elements.data(), numel());
     if constexpr (std::same_as<T, detail::Stored<T>>) {
       return elements;
     } else {
-      std::vector<T> converted(elements.size());
+      auto converted = detail::vector_of<T>(numel());
       for (std::size_t i = 0; i < elements.size(); ++i) {
         converted[i] = detail::from_stored<T>("to_vector", elements[i]);
       }

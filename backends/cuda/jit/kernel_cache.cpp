@@ -32,11 +32,11 @@ std::vector<cudaKernel_t> KernelCache::load(std::span<const std::string> sources
   };
   for (const std::string& source : sources) {
     if (by_source_.contains(source) || compiling.contains(source)) continue;
-    // The first is compiled on this thread.
-    const auto policy =
-        compiling.empty() ? std::launch::deferred : std::launch::async | std::launch::deferred;
-    compiling[source] = std::async(
-        policy, [this, &source] { return compile(source, target_.architecture, disk_); });
+    // Never on this thread, whose stack may be too small for the compiler, unless there is no
+    // other.
+    compiling[source] = std::async(std::launch::async | std::launch::deferred, [this, &source] {
+      return compile(source, target_.architecture, disk_);
+    });
     if (compiling.size() == most_at_once) collect();
   }
   collect();

@@ -82,7 +82,8 @@ class Plan final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> specialise(Gpu& gpu, const Schedule& schedule) {
-  return std::make_unique<Specialised>(gpu, schedule);
+  return gpu.allocator().making_room_for(
+      [&] { return std::make_unique<Specialised>(gpu, schedule); });
 }
 
 std::unique_ptr<Executable> make_plan(Gpu& gpu, const Schedule& schedule) {

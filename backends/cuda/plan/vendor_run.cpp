@@ -39,7 +39,9 @@ void VendorRun::launch() {
 }
 
 void VendorRun::run_plainly() {
-  for (const VendorStep& step : steps_) step.work(gpu_.vendor());
+  for (const VendorStep& step : steps_) {
+    gpu_.allocator().making_room_for([&] { step.work(gpu_.vendor()); });
+  }
 }
 
 GraphExec VendorRun::capture() {
@@ -48,7 +50,7 @@ GraphExec VendorRun::capture() {
         "starting a capture");
   bool is_whole = true;
   try {
-    run_plainly();
+    for (const VendorStep& step : steps_) step.work(gpu_.vendor());
   } catch (const std::exception&) {
     // If the capture was not the cause, the plain run that follows throws it again.
     is_whole = false;

@@ -5,6 +5,7 @@
 #include "backends/cuda/runtime/handles.hpp"
 #include "core/fail.hpp"
 #include "core/pool.hpp"
+#include "core/shortage.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -19,18 +20,41 @@ std::size_t block_size(std::size_t bytes) {
   return pool::class_bytes(pool::size_class(std::max(bytes, smallest)));
 }
 
-double in_mebibytes(std::size_t bytes) { return static_cast<double>(bytes) / mebibyte; }
+struct DeviceMemory {
+  DeviceMemory() { check(cudaMemGetInfo(&free, &total), "measuring free memory"); }
+  std::size_t free = 0;
+  std::size_t total = 0;
+};
 
 }  // namespace
 
 void* Allocator::allocate(std::size_t bytes) {
-  const std::size_t size = block_size(bytes);
+  if (void* memory = try_to_allocate(block_size(bytes))) return memory;
+  release_plan_memory();
+  trim();
+  if (void* memory = try_to_allocate(block_size(bytes))) return memory;
+
+  const CurrentDevice current(device_);
+  const DeviceMemory memory;
+  fail_for_lack_of_memory(
+      cuda(device_), bytes,
+      fmt::format(" here and {} of {} free", in_units(static_cast<double>(memory.free)),
+                  in_units(static_cast<double>(memory.total))));
+}
+
+void* Allocator::try_to_allocate(std::size_t size) {
   const std::lock_guard lock(mutex_);
   Bin& bin = bins_[size];
   void* memory = nullptr;
   if (bin.spare.empty()) {
     if (bin.spare.capacity() <= bin.in_use) bin.spare.reserve(2 * bin.in_use + 1);
-    memory = allocate_from_driver(size, bytes);
+    const CurrentDevice current(device_);
+    const cudaError_t status = cudaMalloc(&memory, size);
+    if (status == cudaErrorMemoryAllocation) {
+      static_cast<void>(cudaGetLastError());
+      return nullptr;
+    }
+    check(status, "allocating memory");
   } else {
     memory = bin.spare.back();
     bin.spare.pop_back();
@@ -52,7 +76,17 @@ void Allocator::release(void* memory, std::size_t bytes) noexcept {
 void Allocator::trim() {
   const CurrentDevice current(device_);
   const std::lock_guard lock(mutex_);
-  free_spare_blocks();
+  // cudaFree waits for the work that may still use the block.
+  for (auto& [size, bin] : bins_) {
+    for (; !bin.spare.empty(); bin.spare.pop_back()) {
+      check(cudaFree(bin.spare.back()), "freeing memory");
+    }
+  }
+}
+
+bool Allocator::crowds_the_driver() {
+  const CurrentDevice current(device_);
+  return usage().cached != 0 && DeviceMemory().free < 1024 * mebibyte;
 }
 
 MemoryUsage Allocator::usage() {
@@ -65,39 +99,6 @@ MemoryUsage Allocator::usage() {
 void Allocator::reset_peak() {
   const std::lock_guard lock(mutex_);
   peak_ = in_use_;
-}
-
-void* Allocator::allocate_from_driver(std::size_t bytes, std::size_t asked_for) {
-  const CurrentDevice current(device_);
-  void* memory = nullptr;
-  cudaError_t status = cudaMalloc(&memory, bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    static_cast<void>(cudaGetLastError());
-    free_spare_blocks();
-    status = cudaMalloc(&memory, bytes);
-  }
-  if (status == cudaErrorMemoryAllocation) {
-    static_cast<void>(cudaGetLastError());
-    std::size_t free = 0;
-    std::size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "measuring free memory");
-    fail(
-        "cuda:{} is out of memory: {:.1f} MiB were asked for, with {:.1f} MiB in use here and "
-        "{:.1f} of {:.1f} MiB free; drop tensors or use a smaller batch",
-        device_, in_mebibytes(asked_for), in_mebibytes(static_cast<std::size_t>(in_use_)),
-        in_mebibytes(free), in_mebibytes(total));
-  }
-  check(status, "allocating memory");
-  return memory;
-}
-
-void Allocator::free_spare_blocks() {
-  // cudaFree waits for the work that may still use the block.
-  for (auto& [size, bin] : bins_) {
-    for (; !bin.spare.empty(); bin.spare.pop_back()) {
-      check(cudaFree(bin.spare.back()), "freeing memory");
-    }
-  }
 }
 
 }  // namespace tapewind::detail::cuda_backend

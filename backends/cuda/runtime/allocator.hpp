@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tapewind/error.hpp"
 #include "tapewind/memory.hpp"
 
 namespace tapewind::detail::cuda_backend {
@@ -31,6 +32,19 @@ class Allocator {
   // Gives every spare block back to the driver.
   void trim();
 
+  // The driver and NVIDIA's libraries allocate by themselves, to load code for instance, and fail
+  // in many ways when spare blocks fill the GPU. So `work` gets a second try without those.
+  template <class Work>
+  auto making_room_for(const Work& work) {
+    try {
+      return work();
+    } catch (const Error&) {
+      if (!crowds_the_driver()) throw;
+    }
+    trim();
+    return work();
+  }
+
   MemoryUsage usage();
   void reset_peak();
 
@@ -39,8 +53,9 @@ class Allocator {
     std::vector<void*> spare;  // Has room for every block, so that releasing cannot fail.
     std::size_t in_use = 0;
   };
-  void* allocate_from_driver(std::size_t bytes, std::size_t asked_for);
-  void free_spare_blocks();
+  // Null if there is no spare block, and the driver has no room.
+  void* try_to_allocate(std::size_t size);
+  bool crowds_the_driver();
 
   int device_;
   std::mutex mutex_;

@@ -101,8 +101,11 @@ void Gpu::run_foreign(const std::function<void(void* stream)>& work) {
 void Gpu::run(const Instruction& instruction) {
   const Turn turn(*this);
   const NvtxRange range(name_of(instruction.operation));
-  EagerLauncher launcher(*this);
-  lower(instruction, launcher);
+  // Trying again is safe: only an instruction's last launch may overwrite its inputs.
+  allocator_.making_room_for([&] {
+    EagerLauncher launcher(*this);
+    lower(instruction, launcher);
+  });
 }
 
 std::unique_ptr<Executable> Gpu::compile(const Schedule& schedule) {
@@ -112,7 +115,9 @@ std::unique_ptr<Executable> Gpu::compile(const Schedule& schedule) {
 std::optional<int64_t> Gpu::reserve_size(const Recurrent& layer, DType compute,
                                          const RecurrentSizes& sizes) {
   const Turn turn(*this);
-  return cuda_backend::reserve_size({sizes, layer, compute}, target_);
+  return allocator_.making_room_for([&] {
+    return cuda_backend::reserve_size({sizes, layer, compute}, target_);
+  });
 }
 
 void Gpu::launch(const Call& call) {

@@ -34,6 +34,7 @@ class Gpu final : public Backend {
   void release(void* memory, std::size_t bytes) noexcept override {
     allocator_.release(memory, bytes);
   }
+  void release_spare_memory() override { allocator_.trim(); }
   MemoryUsage memory_usage() override { return allocator_.usage(); }
   void reset_peak_memory() override { allocator_.reset_peak(); }
   void upload(void* destination, const void* host, std::size_t bytes) override;
