@@ -1,6 +1,6 @@
 // What the tape keeps alive, and how its work grows. Everything is counted, and nothing timed.
-#include "core/submit.hpp"
 #include "ops/joining.hpp"
+#include "tests/support/tally.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tapewind::test {
@@ -16,35 +16,6 @@ class Growth {
 
  private:
   Census start_ = detail::census;
-};
-
-// Counts this thread's instructions and the bytes that they write, and runs them at once.
-class Tally final : public detail::Sink {
- public:
-  explicit Tally(const std::function<void()>& work) {
-    detail::current_sink = this;
-    work();
-    detail::current_sink = nullptr;
-  }
-
-  void accept(const detail::Action& action, detail::Inputs inputs,
-              detail::Outputs outputs) override {
-    ++instructions;
-    // A patch overwrites its base, which other tests show, and so writes only its part.
-    const bool patches =
-        std::holds_alternative<detail::Patch>(action.operation) && inputs[0].value() != nullptr;
-    for (const detail::Value* output : outputs) {
-      const detail::Value* written = patches ? inputs[1].value() : output;
-      if (written != nullptr) bytes += static_cast<double>(written->numel() * 4);
-    }
-    detail::current_sink = nullptr;
-    detail::submit(action, inputs, outputs);
-    detail::current_sink = this;
-  }
-  void flush() override {}
-
-  double instructions = 0;
-  double bytes = 0;
 };
 
 TAPEWIND_SUITE(TapeMemory, all_devices());
@@ -156,8 +127,8 @@ TEST_P(TapeWork, GrowsInStepWithTheLengthOfASequence) {
       };
       const Tally brief = tally(40);
       const Tally tenfold = tally(400);
-      EXPECT_LE(tenfold.instructions / brief.instructions, 10.5) << i << ' ' << create_graph;
-      EXPECT_LE(tenfold.bytes / brief.bytes, 10.5) << i << ' ' << create_graph;
+      EXPECT_LE(2 * tenfold.instructions, 21 * brief.instructions) << i << ' ' << create_graph;
+      EXPECT_LE(2 * tenfold.bytes, 21 * brief.bytes) << i << ' ' << create_graph;
     }
   }
 }

@@ -19,6 +19,16 @@ using Tensors = std::vector<Tensor>;
 inline constexpr double inf = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
+// Such a build has an allocator of its own, and reserves terabytes of addresses.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool is_sanitized = true;
+#elif defined(__has_feature)
+inline constexpr bool is_sanitized =
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#else
+inline constexpr bool is_sanitized = false;
+#endif
+
 // With no GPU this skips the test, or fails it under TAPEWIND_REQUIRE_CUDA=1. Call it from SetUp.
 void require_cuda();
 
@@ -62,12 +72,23 @@ class PlacedTest : public Fixture, public ::testing::WithParamInterface<Place> {
   void SetUp() override { enter(GetParam()); }
 };
 
+// For a test that calls `fused` by itself, step by step, if its place is fused.
+class SteppedTest : public Fixture, public ::testing::WithParamInterface<Place> {
+ protected:
+  void SetUp() override { enter({GetParam().device}); }
+  template <class Body>
+  auto step(const Body& body) const {
+    return GetParam().fused ? fused(body) : body();
+  }
+};
+
 // Declares a suite whose TEST_Ps run in each of `places`.
 // NOLINTBEGIN(bugprone-macro-parentheses): it names a class.
-#define TAPEWIND_SUITE(Suite, places)                              \
-  class Suite : public ::tapewind::test::PlacedTest {};            \
+#define TAPEWIND_SUITE_OF(Base, Suite, places)                     \
+  class Suite : public ::tapewind::test::Base {};                  \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(places), \
                            [](const auto& test) { return name_of(test.param); })
+#define TAPEWIND_SUITE(Suite, places) TAPEWIND_SUITE_OF(PlacedTest, Suite, places)
 // NOLINTEND(bugprone-macro-parentheses)
 
 // Each element within tolerance * max(1, |expected|). NaN matches NaN, and infinities themselves.

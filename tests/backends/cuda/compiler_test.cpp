@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <set>
+#include <thread>
 
 #include "backends/cuda/lowering/lower.hpp"
 #include "backends/cuda/plan/steps.hpp"
@@ -168,6 +169,30 @@ TEST_F(KernelFolder, DoesNotFindDamagedEntries) {
   }
   cache_.store("key", "some content");
   std::fstream(only_file()).seekp(-2, std::ios::end).put('?');
+  EXPECT_FALSE(cache_.find("key"));
+}
+
+TEST_F(KernelFolder, GivesAWholeEntryWhileOthersWriteIt) {
+  const auto write_and_read = [&](char letter) {
+    for (int turn = 0; turn < 100; ++turn) {
+      cache_.store("key", std::string(static_cast<std::size_t>(letter) * 1000, letter));
+      const std::string found = cache_.find("key").value_or("?");
+      ASSERT_TRUE(found == std::string(static_cast<std::size_t>(found[0]) * 1000, found[0]));
+    }
+  };
+  {
+    std::vector<std::jthread> writers;
+    for (const char letter : {'a', 'b', 'c', 'd'}) writers.emplace_back(write_and_read, letter);
+  }
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder_), {}), 1);
+}
+
+TEST_F(KernelFolder, MayHoldAFolderInPlaceOfAnEntry) {
+  cache_.store("key", "content");
+  const fs::path entry = only_file();
+  fs::remove(entry);
+  fs::create_directories(entry / "more");
+  cache_.store("key", "content");
   EXPECT_FALSE(cache_.find("key"));
 }
 
