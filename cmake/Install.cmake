@@ -5,7 +5,7 @@ include(GNUInstallDirs)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tapewind)
 
 install(DIRECTORY include/tapewind TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CONTRIBUTING.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(TARGETS tapewind EXPORT tapewind INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT tapewind NAMESPACE tapewind:: FILE tapewindTargets.cmake
