@@ -3,8 +3,6 @@
 #include <torch/torch.h>
 #include <torch/version.h>
 
-#include <algorithm>
-#include <chrono>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -12,9 +10,11 @@
 #include <string>
 #include <vector>
 
+#include "stopwatch.hpp"
+
 namespace {
 
-using Step = std::function<void()>;
+using peer::Step;
 using Setup = std::function<Step(torch::Device)>;
 
 constexpr int64_t examples = 16384;
@@ -248,46 +248,6 @@ std::map<std::string, Setup> workloads() {
   };
 }
 
-double seconds_for(const Step& step, int64_t count, torch::Device device) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int64_t i = 0; i < count; ++i) step();
-  if (device.is_cuda()) torch::cuda::synchronize();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-// Microseconds per step in each of `blocks` blocks of `count` steps, shortest first.
-std::vector<double> sample(const Step& step, int64_t count, int blocks, torch::Device device) {
-  std::vector<double> times(blocks);
-  for (double& time : times) time = seconds_for(step, count, device) * 1e6 / count;
-  std::sort(times.begin(), times.end());
-  return times;
-}
-
-void measure(const std::string& name, const Step& step, torch::Device device) {
-  seconds_for(step, 3, device);
-  int64_t count = 1;
-  for (double warm = 0; warm < 0.2;) {
-    const double seconds = seconds_for(step, count, device);
-    warm += seconds;
-    if (seconds < 0.05) count += count / 2 + 1;
-  }
-  if (!name.starts_with("latency_")) {
-    std::cout << name << " libtorch " << sample(step, count, 5, device)[2] << std::endl;
-    return;
-  }
-  std::vector<double> medians;
-  std::vector<double> tails;
-  for (int run = 0; run < 5; ++run) {
-    const std::vector<double> times = sample(step, 1, 10'000, device);
-    medians.push_back(times[5'000]);
-    tails.push_back(times[9'990]);
-  }
-  std::sort(medians.begin(), medians.end());
-  std::sort(tails.begin(), tails.end());
-  std::cout << name << " libtorch " << medians[2] << '\n'
-            << name << "_p999 libtorch " << tails[2] << std::endl;
-}
-
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -303,12 +263,15 @@ int main(int argc, char** argv) try {
   std::cout << "ready LibTorch " << TORCH_VERSION << std::endl;
   std::cin.get();
 
+  const peer::Stopwatch stopwatch("libtorch", [&] {
+    if (device.is_cuda()) torch::cuda::synchronize();
+  });
   const std::map<std::string, Setup> known = workloads();
   for (const char* name : std::span(argv + 3, argv + argc)) {
     const auto found = known.find(name);
     if (found == known.end()) continue;
     torch::manual_seed(0);
-    measure(name, found->second(device), device);
+    stopwatch.report(name, found->second(device));
   }
 } catch (const std::exception& error) {
   std::cerr << "LibTorch: " << error.what() << '\n';
