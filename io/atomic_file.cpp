@@ -29,6 +29,30 @@ void flush_folder(const std::filesystem::path& path) {
   close(folder);
 }
 
+std::string path_of(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+// A file that vanishes with the process unless it is given a name. Null where there is none.
+std::FILE* open_nameless([[maybe_unused]] const std::filesystem::path& folder) {
+#ifdef O_TMPFILE
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+  if (descriptor < 0) return nullptr;
+  const bool can_be_named = access(path_of(descriptor).c_str(), F_OK) == 0;
+  if (std::FILE* file = can_be_named ? fdopen(descriptor, "wb") : nullptr) return file;
+  close(descriptor);
+#endif
+  return nullptr;
+}
+
+// `create` makes a file of the given name, and fails if there is one already.
+template <class Create>
+std::filesystem::path new_draft(const std::filesystem::path& folder, Create create) {
+  for (int attempt = 0;; ++attempt) {
+    std::filesystem::path draft = folder / fmt::format(".tapewind-{}-{}.tmp", getpid(), attempt);
+    if (create(draft.c_str())) return draft;
+    if (errno != EEXIST) refuse_for_errno("written");
+  }
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(const std::filesystem::path& path) : target_(behind_links(path)) {
@@ -38,10 +62,12 @@ AtomicFile::AtomicFile(const std::filesystem::path& path) : target_(behind_links
   if (replaces && !S_ISREG(old.st_mode)) fail("is a folder, pipe or device, not a file");
   if (replaces ? access(target_.c_str(), W_OK) != 0 : errno != ENOENT) refuse_for_errno("written");
 
-  for (int attempt = 0; !file_; ++attempt) {
-    draft_ = target_.parent_path() / fmt::format(".tapewind-{}-{}.tmp", getpid(), attempt);
-    file_.reset(std::fopen(draft_.c_str(), "wbxe"));
-    if (!file_ && errno != EEXIST) refuse_for_errno("written");
+  file_.reset(open_nameless(target_.parent_path()));
+  if (!file_) {
+    draft_ = new_draft(target_.parent_path(), [this](const char* name) {
+      file_.reset(std::fopen(name, "wbxe"));
+      return file_ != nullptr;
+    });
   }
   if (replaces) fchmod(fileno(file_.get()), old.st_mode & ACCESSPERMS);
 }
@@ -57,8 +83,15 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
-  if (std::fflush(file_.get()) != 0 || fsync(fileno(file_.get())) != 0 ||
-      std::fclose(file_.release()) != 0 || std::rename(draft_.c_str(), target_.c_str()) != 0) {
+  if (std::fflush(file_.get()) != 0 || fsync(fileno(file_.get())) != 0) refuse_for_errno("written");
+  if (draft_.empty()) {
+    // A link cannot replace a file, so the draft has a name of its own for an instant.
+    const std::string nameless = path_of(fileno(file_.get()));
+    draft_ = new_draft(target_.parent_path(), [&](const char* name) {
+      return linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+  }
+  if (std::fclose(file_.release()) != 0 || std::rename(draft_.c_str(), target_.c_str()) != 0) {
     refuse_for_errno("written");
   }
   draft_.clear();

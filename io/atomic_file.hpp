@@ -8,7 +8,8 @@
 namespace tapewind::detail {
 
 // Replaces a file all at once or not at all. The bytes go to a draft in the same folder, which is
-// removed unless it is committed.
+// removed unless it is committed. Where the file system allows, the draft has no name while it is
+// written, so that a killed process leaves nothing behind.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
@@ -22,7 +23,7 @@ class AtomicFile {
 
  private:
   std::filesystem::path target_;
-  std::filesystem::path draft_;  // Empty once committed.
+  std::filesystem::path draft_;  // Empty while it has no name, and once committed.
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
 };
 

@@ -1,6 +1,8 @@
 // safetensors and .npy. tests/peers checks them against the libraries that define them.
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -236,6 +238,11 @@ TEST_F(FileOnDisk, StaysWholeIfASaveRunsOutOfSpaceOrIsKilled) {
   EXPECT_EXIT(save_within_limit([](int /*signal*/) { std::raise(SIGKILL); }),
               ::testing::KilledBySignal(SIGKILL), "");
   EXPECT_TRUE(near(io::load_npy(path), {1}));
+
+  const int nameless = open(folder.path().c_str(), O_TMPFILE | O_WRONLY, S_IRUSR);
+  if (nameless < 0) GTEST_SKIP() << "on this file system, a kill leaves the draft behind";
+  close(nameless);
+  EXPECT_EQ(files_in_folder(), 1);
 }
 
 TEST_F(FileOnDisk, KeepsItsPermissionsAndLinksWhenReplaced) {
