@@ -163,11 +163,10 @@ void train(const example::Recipe& recipe, int rounds, tw::Device device) {
   int round = 0;
 
   tw::io::Checkpoint checkpoint;
-  checkpoint.track("model", agent).track("optimizer", optimizer).track("schedule", schedule);
-  checkpoint.track("round", round);
+  checkpoint.track("optimizer", optimizer).track("schedule", schedule).track("round", round);
   for (std::size_t i = 0; i < carts.size(); ++i)
     checkpoint.track(std::to_string(i).insert(0, "cart"), carts[i]);
-  const example::Saving saving(recipe.files, checkpoint);
+  const example::Saving saving(recipe.files, agent, checkpoint);
   example::Curves curves(recipe.files.curves, {"round", {{"episode length", "episode length"}}});
 
   while (round < rounds) {

@@ -96,20 +96,15 @@ void train(const example::EncodedText& text, const example::Recipe& recipe, Samp
   model.to(device);
   const std::vector<tw::Tensor> parameters = model.parameters();
   tw::optim::Adam optimizer(parameters, {.lr = recipe.lr});
-  example::Tally tally(device);
   const tw::Tensor blank = tw::zeros({1, recipe.batch_size, hidden}, {.device = device});
   tw::RnnState state(blank.detach(), blank.detach());
-
-  tw::io::Checkpoint checkpoint;
-  checkpoint.track("model", model).track("optimizer", optimizer).track("batches", training);
-  checkpoint.track("tally", tally).track("h", state.h).track("c", state.c);
-  example::Progress progress(recipe.epochs, training.size(), device);
-  progress.keep(recipe.files, checkpoint);
+  example::Progress progress(recipe, model, optimizer, training,
+                             tw::io::Checkpoint().track("h", state.h).track("c", state.c));
 
   while (progress.next_epoch()) {
     for (const tw::Batch& batch : training) {
       tw::fused([&] {
-        loss_of(model, batch, state, tally).backward();
+        loss_of(model, batch, state, progress.tally()).backward();
         tw::nn::clip_grad_norm(parameters, 1);
         optimizer.step();
         optimizer.zero_grad();
@@ -118,7 +113,7 @@ void train(const example::EncodedText& text, const example::Recipe& recipe, Samp
     }
     state = {blank.detach(), blank.detach()};
     const tw::NoGrad no_grad;
-    progress.end_epoch(tally.take(), validate(model, validation));
+    progress.end_epoch(validate(model, validation));
     std::cout << '\n' << sample(model, text, sampling) << "\n\n" << std::flush;
   }
   progress.finish("validation loss", progress.validation().loss);

@@ -2,6 +2,7 @@
 #include <iostream>
 #include <tapewind/tapewind.hpp>
 
+#include "common/digit.hpp"
 #include "common/program.hpp"
 #include "common/progress.hpp"
 #include "models/cnn.hpp"
@@ -14,19 +15,12 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   example::Cnn model;
   model.to(device);
   std::cout << tw::nn::summary(model) << std::flush;
-  tw::Batches batches(
-      data.train.images.to(device), data.train.labels.to(device),
-      {.size = recipe.batch_size, .shuffle = true, .shard = example::world().shard()});
+  tw::Batches batches = example::shuffled_batches(data.train, recipe.batch_size, device);
   auto optimizer =
       example::world().wrap(model, tw::optim::AdamW(model.parameters(), {.lr = recipe.lr}));
   tw::optim::Schedule schedule(optimizer, tw::optim::cosine(recipe.epochs * batches.size()));
-  example::Tally tally(device);
-
-  tw::io::Checkpoint checkpoint;
-  checkpoint.track("model", model).track("optimizer", optimizer).track("schedule", schedule);
-  checkpoint.track("batches", batches).track("tally", tally);
-  example::Progress progress(recipe.epochs, batches.size(), device);
-  progress.keep(recipe.files, checkpoint, [&] { tally.pool(); });
+  example::Progress progress(recipe, model, optimizer, batches,
+                             tw::io::Checkpoint().track("schedule", schedule));
 
   while (progress.next_epoch()) {
     model.train();
@@ -35,14 +29,14 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
         const tw::Tensor logits = model(batch.inputs);
         const tw::Tensor loss = tw::cross_entropy(logits, batch.targets);
         optimizer.minimize(loss);
-        tally.add(loss, logits, batch.targets);
+        progress.tally().add(loss, logits, batch.targets);
       });
       schedule.step();
       progress.end_step();
     }
     model.eval();
     example::world().broadcast(model);  // Each rank has kept batch norm statistics of its own.
-    progress.end_epoch(tally.take(), example::evaluate(std::cref(model), data.test, device));
+    progress.end_epoch(example::evaluate(std::cref(model), data.test, device));
   }
   progress.finish("test accuracy", progress.validation().accuracy);
 }

@@ -85,18 +85,13 @@ void train(const example::EncodedText& text, const example::Recipe& recipe,
   const int64_t steps = recipe.epochs * training.size();
   tw::optim::Schedule schedule(
       optimizer, tw::optim::warm_up(steps / 20, tw::optim::cosine(steps - steps / 20, 0.1)));
-  example::Tally tally(device);
-
-  tw::io::Checkpoint checkpoint;
-  checkpoint.track("model", model).track("optimizer", optimizer).track("schedule", schedule);
-  checkpoint.track("batches", training).track("tally", tally);
-  example::Progress progress(recipe.epochs, training.size(), device);
-  progress.keep(recipe.files, checkpoint);
+  example::Progress progress(recipe, model, optimizer, training,
+                             tw::io::Checkpoint().track("schedule", schedule));
 
   while (progress.next_epoch()) {
     for (const tw::Batch& batch : training) {
       tw::fused([&] {
-        loss_of(model, batch, tally).backward();
+        loss_of(model, batch, progress.tally()).backward();
         tw::nn::clip_grad_norm(parameters, 1);
         optimizer.step();
         optimizer.zero_grad();
@@ -105,7 +100,7 @@ void train(const example::EncodedText& text, const example::Recipe& recipe,
       progress.end_step();
     }
     const tw::NoGrad no_grad;
-    progress.end_epoch(tally.take(), validate(model, validation));
+    progress.end_epoch(validate(model, validation));
     std::cout << '\n' << sample(model, text, settings) << "\n\n" << std::flush;
   }
   progress.finish("validation loss", progress.validation().loss);

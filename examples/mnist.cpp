@@ -37,16 +37,8 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   model.to(device);
   auto optimizer =
       example::world().wrap(model, tw::optim::SGD(model.parameters(), {.lr = recipe.lr}));
-  tw::Batches batches(
-      data.train.images.to(device), data.train.labels.to(device),
-      {.size = recipe.batch_size, .shuffle = true, .shard = example::world().shard()});
-  example::Tally tally(device);
-
-  tw::io::Checkpoint checkpoint;
-  checkpoint.track("model", model).track("optimizer", optimizer);
-  checkpoint.track("batches", batches).track("tally", tally);
-  example::Progress progress(recipe.epochs, batches.size(), device);
-  progress.keep(recipe.files, checkpoint, [&] { tally.pool(); });
+  tw::Batches batches = example::shuffled_batches(data.train, recipe.batch_size, device);
+  example::Progress progress(recipe, model, optimizer, batches);
 
   while (progress.next_epoch()) {
     for (const tw::Batch& batch : batches) {
@@ -54,11 +46,11 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
         const tw::Tensor logits = model(batch.inputs);
         const tw::Tensor loss = tw::cross_entropy(logits, batch.targets);
         optimizer.minimize(loss);
-        tally.add(loss, logits, batch.targets);
+        progress.tally().add(loss, logits, batch.targets);
       });
       progress.end_step();
     }
-    progress.end_epoch(tally.take(), example::evaluate(std::cref(model), data.test, device));
+    progress.end_epoch(example::evaluate(std::cref(model), data.test, device));
   }
   progress.finish("test accuracy", progress.validation().accuracy);
 }

@@ -97,14 +97,15 @@ void train(const example::Recipe& recipe, const Settings& settings, tw::Device d
   int64_t adam_steps = 0, lbfgs_steps = 0;
 
   tw::io::Checkpoint checkpoint;
-  checkpoint.track("model", solution).track("x", x).track("t", t);
+  checkpoint.track("x", x).track("t", t);
   checkpoint.track("adam", adam).track("adam_steps", adam_steps);
   checkpoint.track("lbfgs", lbfgs).track("lbfgs_steps", lbfgs_steps);
-  const example::Saving saving(recipe.files, checkpoint);
+  const example::Saving saving(recipe.files, solution, checkpoint);
   example::Curves curves(recipe.files.curves,
                          {"step", {{"log10 residual", "residual"}, {"log10 error", "error"}}});
   const auto report = [&](const char* method, int64_t steps) {
     const auto residual = loss().item<double>();
+    example::require_finite("the residual", residual);
     const double error = Comparison(solution, settings.viscosity, precise).relative_error();
     std::printf("%-6s %5d  residual %.2e  error %.4f\n", method, static_cast<int>(steps), residual,
                 error);

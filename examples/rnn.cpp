@@ -1,6 +1,7 @@
 // A recurrent network reads each handwritten digit row by row, and then names it.
 #include <tapewind/tapewind.hpp>
 
+#include "common/digit.hpp"
 #include "common/program.hpp"
 #include "common/progress.hpp"
 
@@ -49,16 +50,8 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   model.to(device);
   const std::vector<tw::Tensor> parameters = model.parameters();
   auto optimizer = example::world().wrap(model, tw::optim::Adam(parameters, {.lr = recipe.lr}));
-  tw::Batches batches(
-      data.train.images.to(device), data.train.labels.to(device),
-      {.size = recipe.batch_size, .shuffle = true, .shard = example::world().shard()});
-  example::Tally tally(device);
-
-  tw::io::Checkpoint checkpoint;
-  checkpoint.track("model", model).track("optimizer", optimizer);
-  checkpoint.track("batches", batches).track("tally", tally);
-  example::Progress progress(recipe.epochs, batches.size(), device);
-  progress.keep(recipe.files, checkpoint, [&] { tally.pool(); });
+  tw::Batches batches = example::shuffled_batches(data.train, recipe.batch_size, device);
+  example::Progress progress(recipe, model, optimizer, batches);
 
   while (progress.next_epoch()) {
     for (const tw::Batch& batch : batches) {
@@ -69,11 +62,11 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
         tw::nn::clip_grad_norm(parameters, 1);
         optimizer.step();
         optimizer.zero_grad();
-        tally.add(loss, logits, batch.targets);
+        progress.tally().add(loss, logits, batch.targets);
       });
       progress.end_step();
     }
-    progress.end_epoch(tally.take(), example::evaluate(std::cref(model), data.test, device));
+    progress.end_epoch(example::evaluate(std::cref(model), data.test, device));
   }
   progress.finish("test accuracy", progress.validation().accuracy);
 }

@@ -4,9 +4,17 @@
 #include <stdexcept>
 #include <string>
 
+#include "ranks.hpp"
+
 namespace example {
 
 namespace tw = tapewind;
+
+tw::Batches shuffled_batches(const tw::io::Examples& examples, int64_t size, tw::Device device) {
+  return {examples.images.to(device),
+          examples.labels.to(device),
+          {.size = size, .shuffle = true, .shard = world().shard()}};
+}
 
 void show_prediction(const tw::Function& model, const tw::io::Examples& examples, int64_t index,
                      tw::Device device) {

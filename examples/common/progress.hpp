@@ -1,28 +1,30 @@
 #pragma once
 
 #include <chrono>
-#include <optional>
 
 #include "metrics.hpp"
-#include "saving.hpp"
+#include "program.hpp"
 
 namespace example {
 
-// What a training run prints: a bar while an epoch runs, if there is a terminal, and then its line.
+// Follows a run of epochs. It prints a bar while one runs, if there is a terminal, and then its
+// line; and it saves, resumes and logs the run as the recipe's files say.
 class Progress {
  public:
-  Progress(int epochs, int64_t steps_per_epoch, tapewind::Device device);
-
-  // Has the run saved, resumed and logged as `files` says. The checkpoint tracks all that a step
-  // changes.
-  void keep(const Files& files, tapewind::io::Checkpoint checkpoint,
-            std::function<void()> before_saving = {});
+  // `rest` tracks whatever else a step changes.
+  Progress(const Recipe& recipe, tapewind::nn::Module& model, tapewind::optim::Optimizer& optimizer,
+           tapewind::Batches& batches, tapewind::io::Checkpoint rest = {});
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
 
   // Whether there is another. The epoch that has just ended is saved.
   bool next_epoch();
+  // Of this epoch's training batches.
+  Tally& tally() { return tally_; }
   // Call it outside `fused`, once the step is all done: the run may be saved and stopped here.
   void end_step();
-  void end_epoch(Scores training, Scores validation);
+  // A loss that is not finite is an error.
+  void end_epoch(Scores validation);
   // Of the last epoch.
   Scores validation() const { return validation_; }
   // Prints the total time, and last the figure that the run is judged by.
@@ -31,14 +33,18 @@ class Progress {
  private:
   using Clock = std::chrono::steady_clock;
 
+  tapewind::io::Checkpoint& with_own_parts(tapewind::io::Checkpoint& checkpoint);
+
   int epochs_;
   int64_t steps_per_epoch_;
+  tapewind::Device device_;
   bool on_terminal_;
   int epoch_ = 1;
   int64_t step_ = 0;
+  Tally tally_{device_};
   Scores validation_{};
-  std::optional<Saving> saving_;
-  std::optional<Curves> curves_;
+  Saving saving_;  // It loads those above.
+  Curves curves_;
   bool has_unsaved_epoch_ = false;
   Clock::time_point start_ = Clock::now();
   Clock::time_point epoch_start_ = start_;

@@ -1,7 +1,10 @@
 #include "saving.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
+#include <stdexcept>
 
 #include "ranks.hpp"
 
@@ -17,11 +20,27 @@ void catch_once(int signal) {
   sigaction(signal, &action, nullptr);
 }
 
+[[noreturn]] void diverge(const std::string& symptom) {
+  throw std::runtime_error("training has diverged: " + symptom + "; start again with a lower --lr");
+}
+
+bool is_finite(const tapewind::nn::Module& model) {
+  const tapewind::StateDict state = model.state_dict();
+  return std::all_of(state.begin(), state.end(), [](const tapewind::StateDict::value_type& part) {
+    return tapewind::all(tapewind::isfinite(part.second)).item<bool>();
+  });
+}
+
 }  // namespace
 
-Saving::Saving(const Files& files, tapewind::io::Checkpoint checkpoint,
+void require_finite(const char* name, double figure) {
+  if (!std::isfinite(figure)) diverge(std::string(name) + " is not finite");
+}
+
+Saving::Saving(const Files& files, tapewind::nn::Module& model, tapewind::io::Checkpoint rest,
                std::function<void()> prepare)
-    : file_(files.save), checkpoint_(std::move(checkpoint)), prepare_(std::move(prepare)) {
+    : file_(files.save), model_(model), checkpoint_(std::move(rest)), prepare_(std::move(prepare)) {
+  checkpoint_.track("model", model);
   if (!files.resume.empty()) checkpoint_.load(files.resume);
   if (file_.empty()) return;
   catch_once(SIGINT);
@@ -29,6 +48,7 @@ Saving::Saving(const Files& files, tapewind::io::Checkpoint checkpoint,
 }
 
 void Saving::save() const {
+  if (world().any(!is_finite(model_))) diverge("a weight is not finite");
   if (file_.empty()) return;
   if (prepare_) prepare_();
   if (world().is_first()) checkpoint_.save(file_);

@@ -22,21 +22,26 @@ struct Stopped : std::exception {
   int signal;
 };
 
+// Ends a run that has diverged, unless the figure is finite.
+void require_finite(const char* name, double figure);
+
 // Keeps a run in its files. If there is one to save to, the first Ctrl-C or SIGTERM only asks the
 // run to stop.
 class Saving {
  public:
-  // Resumes the run, if there is a file to resume from. Only the first rank saves, after all have
-  // called `prepare`.
-  Saving(const Files& files, tapewind::io::Checkpoint checkpoint,
+  // Resumes the run, if there is a file to resume from. `rest` tracks all else that a step changes.
+  // Only the first rank saves, after all have called `prepare`.
+  Saving(const Files& files, tapewind::nn::Module& model, tapewind::io::Checkpoint rest,
          std::function<void()> prepare = {});
 
+  // A model that has diverged is an error, and never takes the place of one that had not.
   void save() const;
   // Saves and throws Stopped, if any rank was asked to stop.
   void stop_if_asked() const;
 
  private:
   std::string file_;
+  const tapewind::nn::Module& model_;
   tapewind::io::Checkpoint checkpoint_;
   std::function<void()> prepare_;
 };

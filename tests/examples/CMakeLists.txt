@@ -1,4 +1,4 @@
-tapewind_add_test(examples examples_test.cpp)
+tapewind_add_test(examples examples_test.cpp run.cpp)
 target_link_libraries(test_examples PRIVATE tapewind_test_files)
 target_compile_definitions(test_examples PRIVATE EXAMPLES_FOLDER="$<TARGET_FILE_DIR:tapewind-mnist>")
 add_dependencies(test_examples

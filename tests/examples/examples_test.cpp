@@ -1,72 +1,13 @@
 // Runs the example programs as a user does.
-#include <sys/wait.h>
-
 #include <algorithm>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <sstream>
 
-#include "tests/io/files.hpp"
+#include "tests/examples/run.hpp"
 
 namespace tapewind::test {
 namespace {
-
-struct Outcome {
-  bool says(const std::string& words) const { return output.find(words) != std::string::npos; }
-
-  // The number after each `words`.
-  std::vector<double> figures(const std::string& words) const {
-    std::vector<double> found;
-    for (auto at = output.find(words); at != std::string::npos; at = output.find(words, at + 1)) {
-      found.push_back(std::stod(output.substr(at + words.size())));
-    }
-    return found;
-  }
-
-  // The figure of the last line, which must read "<name> 0.1234".
-  double last_figure(const std::string& name) const {
-    const std::string line = output.substr(output.rfind('\n', output.size() - 2) + 1);
-    const bool well_formed = status == 0 && line.starts_with(name + " ") &&
-                             line.size() == name.size() + std::size(" 0.1234");
-    EXPECT_TRUE(well_formed) << output;
-    return well_formed ? std::stod(line.substr(name.size())) : not_a_number;
-  }
-
-  int status = 0;
-  std::string output;  // Both streams.
-};
-
-// It is sent Ctrl-C once it has printed `cue`, if that is given.
-Outcome run(const std::string& name_and_flags, const char* cue = nullptr,
-            const std::string& launcher = "") {
-  const std::string command =
-      "echo $$; exec " + launcher + " '" EXAMPLES_FOLDER "'/tapewind-" + name_and_flags;
-  FILE* pipe = popen((command + " 2>&1").c_str(), "r");
-  pid_t process = 0;
-  EXPECT_EQ(std::fscanf(pipe, "%d%*c", &process), 1);
-  Outcome outcome;
-  for (int c = 0; (c = std::fgetc(pipe)) != EOF;) {
-    outcome.output += static_cast<char>(c);
-    if (cue != nullptr && process > 0 && outcome.output.ends_with(cue)) kill(process, SIGINT);
-  }
-  const int status = pclose(pipe);
-  outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  return outcome;
-}
-
-::testing::AssertionResult fails_saying(const std::string& command, const std::string& words) {
-  const Outcome outcome = run(command);
-  if (outcome.status > 0 && outcome.says(words)) return ::testing::AssertionSuccess();
-  return ::testing::AssertionFailure() << "status " << outcome.status << ": " << outcome.output;
-}
-
-std::string in_quotes(const std::filesystem::path& path) { return "'" + path.string() + "'"; }
-
-struct StripesFolder : TemporaryFolder {
-  StripesFolder() { write_idx_files(*this, Stripes(650, 1), Stripes(100, 2)); }
-  std::string flag() const { return " --data " + in_quotes(path()); }
-};
 
 class Example : public PlacedTest {
  protected:
@@ -286,6 +227,24 @@ TEST(Examples, MnistLogsPlotsAndPredicts) {
   EXPECT_TRUE(fails_saying(predict + "100", "from 0 to 99"));
   EXPECT_TRUE(fails_saying(mnist + " --predict 0", "needs a model from --load"));
   EXPECT_TRUE(fails_saying(mnist + " --log " + file("absent/log"), "log: No such file"));
+}
+
+TEST(Examples, ThatDivergeFailAndLeaveTheLastSaveAlone) {
+  const StripesFolder data;
+  data.write("text", std::string(600, 'a').append(600, 'b'));
+  const std::string text = " --batch-size 2 --text " + in_quotes(data.path() / "text");
+  const std::string flags = " --threads 1 --lr 1e300 --save " + in_quotes(data.path() / "run");
+  data.write("run", "an earlier save");
+  for (const std::string& program :
+       {"mnist" + data.flag(), "rnn" + data.flag(), "cnn" + data.flag(), "char-rnn" + text,
+        "gpt --layers 1 --width 32 --context 16" + text,
+        std::string("pinn --batch-size 50 --epochs 5"), std::string("cartpole --rounds 1")}) {
+    EXPECT_TRUE(fails_saying(program + flags, "training has diverged")) << program;
+  }
+  // Stopped within an epoch, before any loss has been looked at.
+  const Outcome stopped = run("cnn --batch-size 2" + data.flag() + flags, "steps per epoch\n");
+  EXPECT_EQ(stopped.status, 1) << stopped.output;
+  EXPECT_EQ(contents_of(data.path() / "run"), "an earlier save");
 }
 
 TEST(Examples, CharRnnReadsTheDocumentationByDefault) {
