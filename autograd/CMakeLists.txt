@@ -1,2 +1,3 @@
-tapewind_add_layer(autograd backward.cpp gradcheck.cpp pending.cpp walk.cpp
-  anomalies.cpp checkpoint.cpp custom_op.cpp dependencies.cpp functional.cpp hooks.cpp)
+tapewind_add_layer(autograd
+  anomalies.cpp backward.cpp checkpoint.cpp custom_op.cpp dependencies.cpp functional.cpp
+  gradcheck.cpp hooks.cpp pending.cpp walk.cpp)

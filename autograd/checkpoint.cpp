@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "autograd/dependencies.hpp"
 #include "autograd/walk.hpp"
@@ -78,20 +79,19 @@ class CheckpointEntry final : public Entry {
 
  private:
   void require_unchanged(const RecordedRun& repeat, std::span<const ValueRef> arguments) const {
+    std::unordered_set<const Value*> passed;
+    for (const ValueRef& argument : arguments) passed.insert(argument.get());
     bool is_same = repeat.dependencies.size() == dependency_count_ &&
                    repeat.result.shape() == results[0].spec.shape;
     for (std::size_t i = 0; is_same && i < dependency_count_; ++i) {
       const Variable& now = variable_of(name, repeat.dependencies[i]);
-      const auto holds_it = [&](const ValueRef& value) { return value.get() == now.value.get(); };
-      is_same =
-          is_same_edge(now.edge, inputs[i].edge) &&
-          (holds_it(inputs[i].saved) || std::any_of(arguments.begin(), arguments.end(), holds_it));
+      is_same = is_same_edge(now.edge, inputs[i].edge) &&
+                (now.value.get() == inputs[i].saved.get() || passed.contains(now.value.get()));
     }
     if (is_same) return;
     fail(
         "checkpoint: the tensors that the function uses have changed since the forward pass; "
-        "update "
-        "weights after the backward pass, and pass what varies as an input");
+        "update weights after the backward pass, and pass what varies as an input");
   }
 
   FunctionOfMany function_;
@@ -103,15 +103,13 @@ class CheckpointEntry final : public Entry {
 }  // namespace
 
 Tensor detail::checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inputs) {
+  require_callable("checkpoint", function);
   if (!recording) return function(inputs);
   // The function may give its arguments new values through their handles.
   const auto copies = [&] {
     std::vector<Tensor> own;
     own.reserve(inputs.size());
-    for (const Tensor& input : inputs)
-      own.push_back(input.defined()
-                        ? make_tensor(value_or_null(input), variable_of("checkpoint", input).edge)
-                        : input);
+    for (const Tensor& input : inputs) own.push_back(input.defined() ? unshared(input) : input);
     return own;
   };
   const std::vector<Tensor> arguments = copies();
@@ -128,6 +126,14 @@ Tensor detail::checkpoint(const FunctionOfMany& function, const std::vector<Tens
       uses, {&result, 1}, KeepResult::no);
   announce("checkpoint", {&result, 1}, uses);
   return result;
+}
+
+Tensor detail::checkpoint_of_one(Function function, const Tensor& input) {
+  require_callable("checkpoint", function);
+  const auto of_first = [function = std::move(function)](const std::vector<Tensor>& inputs) {
+    return function(inputs[0]);
+  };
+  return checkpoint(FunctionOfMany(of_first), {input});
 }
 
 }  // namespace tapewind

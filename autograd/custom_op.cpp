@@ -78,8 +78,7 @@ Tensor guarded(const char* op, const Tensor& gradient, const std::vector<Tensor>
       if (!step.needs(input)) continue;
       fail(
           "{}: this derivative needs that of the op's gradient rule, which has none, since it "
-          "reads "
-          "tensors on the host or leaves the tape; write the rule with ops",
+          "reads tensors on the host or leaves the tape; write the rule with ops",
           op);
     }
     step.give(0, step.grad());
@@ -148,6 +147,7 @@ CustomOp::CustomOp(std::string_view name, FunctionOfMany forward, Rule rule)
 }
 
 Tensor CustomOp::operator()(const std::vector<Tensor>& inputs) const {
+  if (!rule_) fail("{}: this custom op was moved from", name_);
   std::vector<Tensor> plain;
   std::vector<Use> uses;
   for (const Tensor& input : inputs) {

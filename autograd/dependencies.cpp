@@ -12,10 +12,7 @@ void Dependencies::on_op(const char* /*op*/, std::span<const Use> inputs,
     const Edge& edge = input.variable->edge;
     // A new leaf may have the address of an entry that was made inside and has gone.
     if (!edge.entry->is_leaf() && inside_.contains(edge.entry.get())) continue;
-    const auto is_known = [&](const Tensor& known) {
-      return is_same_edge(TensorAccess::variable(known)->edge, edge);
-    };
-    if (std::none_of(found_.begin(), found_.end(), is_known)) {
+    if (found_edges_.emplace(edge.entry.get(), edge.result).second) {
       found_.push_back(make_tensor(input.variable->value, edge));
     }
   }

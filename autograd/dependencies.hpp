@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_set>
 #include <vector>
 
@@ -20,6 +21,7 @@ class Dependencies final : Observer {
 
   std::unordered_set<const Entry*> inside_;
   std::vector<Tensor> found_;
+  std::set<std::pair<const Entry*, std::uint32_t>> found_edges_;
 };
 
 inline bool is_same_edge(const Edge& a, const Edge& b) {

@@ -29,6 +29,7 @@ Tensor pulled_back(const Tensor& y, const Tensor& x, const Tensor& upstream, boo
 class Evaluation {
  public:
   Evaluation(const char* op, const Function& function, const Tensor& at) : op_(op) {
+    require_callable(op, function);
     require_floating(op, "x", value_of(op, at));
     const bool outer_records = recording;
     const RecordingScope scope(true);

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "autograd/walk.hpp"
-#include "core/fail.hpp"
+#include "ops/common.hpp"
 #include "tapewind/autograd.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/shaping.hpp"
@@ -113,6 +113,7 @@ Tensors fresh_leaves(Tensors inputs) {
 }  // namespace
 
 void gradcheck(const FunctionOfMany& function, const Tensors& inputs, GradcheckOptions options) {
+  require_callable("gradcheck", function);
   if (options.order < 1 || !(options.eps > 0)) fail("gradcheck: order and eps must be positive");
   const RecordingScope scope(true);
   FunctionOfMany checked = function;
@@ -130,6 +131,7 @@ void gradcheck(const FunctionOfMany& function, const Tensors& inputs, GradcheckO
 }
 
 void gradcheck(const Function& function, const Tensor& input, GradcheckOptions options) {
+  require_callable("gradcheck", function);
   gradcheck([&](const Tensors& inputs) { return function(inputs[0]); }, Tensors{input}, options);
 }
 

@@ -1,7 +1,6 @@
 #include <vector>
 
-#include "core/fail.hpp"
-#include "core/variable.hpp"
+#include "ops/common.hpp"
 #include "tapewind/autograd/inspection.hpp"
 
 namespace tapewind {
@@ -48,13 +47,24 @@ class HookList final : public Hooks {
 
 }  // namespace
 
-std::weak_ptr<Function> detail::add_hook(const Tensor& x, Function hook) {
+HookHandle detail::add_hook(const Tensor& x, Function hook) {
+  require_callable("register_hook", hook);
   const Edge& edge = variable_of("register_hook", x).edge;
   if (!edge)
     fail("register_hook: this tensor needs no gradient, so the hook would never be called");
   std::unique_ptr<Hooks>& hooks = edge.entry->hooks;
   if (hooks == nullptr) hooks = std::make_unique<HookList>();
-  return static_cast<HookList&>(*hooks).add(edge.result, std::move(hook));
+  HookHandle handle;
+  handle.hook_ = static_cast<HookList&>(*hooks).add(edge.result, std::move(hook));
+  return handle;
+}
+
+HookHandle detail::add_void_hook(const Tensor& x, std::function<void(const Tensor&)> hook) {
+  require_callable("register_hook", hook);
+  return add_hook(x, [hook = std::move(hook)](const Tensor& gradient) {
+    hook(gradient);
+    return Tensor();
+  });
 }
 
 void HookHandle::remove() {

@@ -6,6 +6,7 @@
 #include "distributed/averager.hpp"
 #include "distributed/likeness.hpp"
 #include "distributed/machine.hpp"
+#include "nn/shard.hpp"
 #include "nn/state.hpp"
 #include "ops/common.hpp"
 #include "tapewind/distributed.hpp"
@@ -116,7 +117,10 @@ Device World::device(std::string_view name) const {
   return gpu ? *gpu : tapewind::device(name);
 }
 
-Shard World::shard() const { return {rank(), size(), agree_on_order}; }
+Shard World::shard() const {
+  static constexpr ShardGroup all_ranks{agree_on_order};
+  return {rank(), size(), &all_ranks};
+}
 
 void World::weigh(double examples) {
   require_weight("weigh", examples);

@@ -34,11 +34,11 @@ std::size_t bytes_spanned(const Layout& layout, DType dtype) {
                 __builtin_mul_overflow(layout.shape[axis] - 1, layout.strides[axis], &reach) ||
                 __builtin_add_overflow(elements, reach, &elements);
   }
-  int64_t bytes = 0;
-  if (overflows || __builtin_mul_overflow(elements, size_of(dtype), &bytes)) {
+  // Views work out the place just past an axis, so there must be room to spare.
+  if (overflows || elements > int64_t{1} << 58) {
     fail("borrow: the strides reach further than can be addressed");
   }
-  return static_cast<std::size_t>(bytes);
+  return static_cast<std::size_t>(elements) * size_of(dtype);
 }
 
 // Kernels may still be reading when the last tensor goes, so the owner is let go only after them.
@@ -93,6 +93,7 @@ Loan lend(const Tensor& tensor) {
 }
 
 std::size_t Loan::checked_count(DType wanted) const {
+  if (!owner) fail("span: the loan is empty or was moved from; get one from lend");
   if (device != cpu()) fail("span: the tensor is on {}; move it with to(cpu())", device);
   if (dtype != wanted) fail("span: the tensor is {}, not {}", dtype, wanted);
   const Layout layout = borrowed_layout(shape, strides);

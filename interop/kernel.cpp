@@ -17,6 +17,8 @@ void* detail::kernel_array(const char* op, const std::vector<KernelArray>& array
 
 Tensor run_kernel(const char* op, const std::vector<Tensor>& inputs, const Shape& shape,
                   DType dtype, const std::function<void(const Launch&)>& kernel) {
+  if (op == nullptr) fail("run_kernel: the op's name is null");
+  require_callable(op, kernel);
   if (inputs.empty()) fail("{}: a kernel needs an input, whose device it runs on", op);
   const Value& first = value_of(op, inputs.front());
   std::vector<ValueRef> arrays;
@@ -28,8 +30,7 @@ Tensor run_kernel(const char* op, const std::vector<Tensor>& inputs, const Shape
 
   const ValueRef result = new_value(shape, dtype, first.device);
   result->buffer->allocate();
-  Launch launch;
-  launch.op_ = op;
+  Launch launch(op);
   launch.outputs_.push_back({result->data(), dtype});
   for (const ValueRef& array : arrays) {
     require_filled(*array->buffer);

@@ -91,6 +91,8 @@ Checkpoint& Checkpoint::track(const std::string& name, double& number) {
 }
 
 void Checkpoint::save(const std::filesystem::path& path) const {
+  // Saving nothing would still replace a good file.
+  if (parts_.empty()) fail("Checkpoint: this object was moved from");
   StateDict all;
   for (const auto& [name, part] : parts_) {
     for (const auto& [key, tensor] : part.state()) all[fmt::format("{}.{}", name, key)] = tensor;

@@ -79,8 +79,7 @@ Tensor read_elements(SizedFile& file, const Shape& shape, const ElementFormat& f
 }
 
 void write_elements(AtomicFile& file, const Tensor& tensor) {
-  const ValueRef on_host = transferred(*contiguous(value_of("save", tensor)), cpu());
-  require_submitted(*on_host);
+  const ValueRef on_host = downloaded(value_of("save", tensor));
   file.write({reinterpret_cast<const char*>(on_host->data()),
               stored_bytes(on_host->shape(), format_of(on_host->dtype))});
 }

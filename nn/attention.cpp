@@ -18,9 +18,15 @@ namespace {
 
 constexpr const char* attention_layer = "MultiheadAttention";
 
+void check_heads(int64_t width, int64_t heads) {
+  if (width >= 1 && heads >= 1 && width % heads == 0) return;
+  fail("{}: a width of {} cannot be shared among {} heads", attention_layer, width, heads);
+}
+
 void check_sequence(const MultiheadAttention& layer, const Tensor& x, const Tensor& query) {
   const Shape& shape = value_of(attention_layer, x).shape();
   const int64_t width = layer.out_proj.weight.size(0);
+  check_heads(width, layer.heads);
   const int64_t batch_axis = layer.options.batch_first ? 0 : 1;
   if ((shape.size() != 2 && shape.size() != 3) || shape.back() != width) {
     fail("{}: a sequence is {}, but must be [{}, {}]", attention_layer, shape,
@@ -97,9 +103,7 @@ Tensor attend(const MultiheadAttention& layer, const std::array<Tensor, 3>& proj
 MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads,
                                        const MultiheadAttentionOptions& options)
     : out_proj(width, width, options.bias), heads(heads), options(options) {
-  if (width < 1 || heads < 1 || width % heads != 0) {
-    fail("{}: a width of {} cannot be shared among {} heads", attention_layer, width, heads);
-  }
+  check_heads(width, heads);
   if (!(options.dropout >= 0 && options.dropout <= 1)) {
     fail("{}: dropout is {}, but must be from 0 to 1", attention_layer, options.dropout);
   }

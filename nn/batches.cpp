@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <mutex>
 
+#include "nn/row_source.hpp"
 #include "nn/shard.hpp"
 #include "nn/state.hpp"
 #include "ops/common.hpp"
 #include "tapewind/factories.hpp"
-#include "tapewind/ops/indexing.hpp"
 #include "tapewind/ops/shaping.hpp"
 
 namespace tapewind {
@@ -20,73 +19,6 @@ namespace {
 // cost of doing so. A chunk for the CPU should still be in its cache when it is used.
 constexpr int64_t cpu_chunk_bytes = int64_t{64} << 10;
 constexpr int64_t gpu_chunk_bytes = int64_t{4} << 20;
-
-int64_t row_bytes(const Tensor& data) {
-  return split_at(data.shape(), 0).inner * static_cast<int64_t>(size_of(data.dtype()));
-}
-
-// The rows of one tensor, in the order of a pass, on the device where they are wanted.
-class RowSource {
- public:
-  // `order` is on the data's device, or undefined for all rows as they lie.
-  RowSource(const Tensor& data, Tensor order, Device device, int64_t chunk_rows, int64_t first)
-      : data_(data),
-        order_(std::move(order)),
-        rows_((order_.defined() ? order_ : data).size(0)),
-        device_(device),
-        chunk_rows_(chunk_rows) {
-    if (data.device() == cpu() && !data.requires_grad() && data.numel() > 0) {
-      queue_ = backend_for(device).make_upload_queue();
-    }
-    if (!queue_) return;
-    host_rows_ = contiguous(value_of("Batches", data));
-    require_submitted(*host_rows_);
-    if (order_.defined()) host_order_ = order_.to_vector<int64_t>();
-    if (first < rows_) start_upload(first);
-  }
-
-  // Chunks must be asked for in turn, from the constructor's `first` on.
-  Tensor chunk(int64_t first) {
-    const int64_t stop = chunk_end(first);
-    if (!queue_ || first == stop) {
-      return (order_.defined() ? index_select(data_, 0, slice(order_, 0, first, stop))
-                               : slice(data_, 0, first, stop))
-          .to(device_);
-    }
-    Shape shape = data_.shape();
-    shape[0] = stop - first;
-    ValueRef rows = new_value(shape, data_.dtype(), device_);
-    rows->buffer->allocate();
-    queue_->receive(rows->data());
-    if (stop < rows_) start_upload(stop);
-    return make_tensor(std::move(rows));
-  }
-
- private:
-  int64_t chunk_end(int64_t first) const { return std::min(first + chunk_rows_, rows_); }
-
-  void start_upload(int64_t first) {
-    const auto bytes = static_cast<std::size_t>(row_bytes(data_));
-    const auto count = static_cast<std::size_t>(chunk_end(first) - first);
-    std::byte* pinned = queue_->prepare(count * bytes).data();
-    for (std::size_t i = 0; i < count; ++i) {
-      const std::size_t position = static_cast<std::size_t>(first) + i;
-      const auto row =
-          host_order_.empty() ? position : static_cast<std::size_t>(host_order_[position]);
-      std::memcpy(pinned + i * bytes, host_rows_->data() + row * bytes, bytes);
-    }
-    queue_->send();
-  }
-
-  Tensor data_;
-  Tensor order_;
-  int64_t rows_;
-  Device device_;
-  int64_t chunk_rows_;
-  std::unique_ptr<UploadQueue> queue_;
-  ValueRef host_rows_;
-  std::vector<int64_t> host_order_;
-};
 
 int64_t batch_count(const Batch& data, const BatchOptions& options) {
   const int64_t rows = data.inputs.size(0);
@@ -219,18 +151,23 @@ Batches::Batches(const Tensor& inputs, const Tensor& targets, BatchOptions optio
   data_ = {unshared(inputs), unshared(targets)};
 }
 
+Bookmark& Batches::bookmark() const {
+  if (!bookmark_) fail("Batches: this object was moved from");
+  return *bookmark_;
+}
+
 int64_t Batches::size() const { return batch_count(data_, options_); }
 
 Batches::Iterator Batches::begin() const {
   Iterator first;
   first.epoch_ = std::make_shared<Epoch>(
-      data_, options_, bookmark_->next_pass(data_.inputs.size(0), options_.shuffle));
+      data_, options_, bookmark().next_pass(data_.inputs.size(0), options_.shuffle));
   ++first;
   return first;
 }
 
 StateDict Batches::state_dict() const {
-  const std::shared_ptr<Position> position = bookmark_->latest();
+  const std::shared_ptr<Position> position = bookmark().latest();
   const int64_t served = position ? position->served.load() : 0;
   StateDict state{{"rows", tensor({data_.inputs.size(0)}, {})},
                   {"batch_size", tensor({options_.size}, {})},

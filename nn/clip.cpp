@@ -17,7 +17,8 @@ Tensor clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
   PointerIndex seen;
   PooledVector<Tensor> gradients;
   for (const Tensor& parameter : parameters) {
-    const bool is_new = std::exchange(seen[&variable_of("clip_grad_norm", parameter)], 0) != 0;
+    const bool is_new =
+        std::exchange(seen[&variable_of("clip_grad_norm", parameter)], 0) == PointerIndex::none;
     if (is_new && parameter.grad().defined()) gradients.push_back(parameter.grad());
   }
   if (gradients.empty()) return scalar(0);

@@ -89,7 +89,10 @@ LBFGS::LBFGS(const std::vector<Tensor>& parameters, LbfgsOptions options)
   if (options.max_eval < 0 || !(options.tolerance_grad >= 0 && options.tolerance_change >= 0)) {
     fail("LBFGS: max_eval and the tolerances must not be negative");
   }
-  if (options.max_eval == 0) options_.max_eval = options.max_iter + options.max_iter / 4;
+  if (options.max_eval == 0) {
+    options_.max_eval =
+        options.max_iter + std::min(options.max_iter / 4, INT64_MAX - options.max_iter);
+  }
 }
 
 void LBFGS::remember(const Tensor& gradient) {
@@ -119,6 +122,7 @@ Tensor LBFGS::direction_from(const Tensor& gradient) const {
 }
 
 double LBFGS::step(const std::function<Tensor()>& loss) {
+  require_callable("LBFGS", loss);
   if (!std::all_of(parameters_.begin(), parameters_.end(), has_edge)) {
     fail("LBFGS: a parameter has been frozen since the optimizer was made; make a new one");
   }

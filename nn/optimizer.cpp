@@ -35,25 +35,26 @@ void UpdateRule::add_group(const std::vector<Tensor>& parameters,
   require_within("lr", rates.lr);
   require_within("weight_decay", rates.weight_decay);
   if (parameters.empty()) fail("{}: there are no parameters to optimise", name_);
-  std::vector<Tracked> all = tracked_;
-  std::vector<Tensor> handles = this->parameters();
+  std::vector<Tracked> added;
   for (const Tensor& parameter : distinct(parameters)) {
-    if (!variable_of(name_, parameter).is_leaf()) {
+    const Variable& variable = variable_of(name_, parameter);
+    if (!variable.is_leaf()) {
       fail(
           "{}: parameter {} is the result of an op, so it never gets a grad(); make it a leaf with "
           "detach().set_requires_grad()",
-          name_, all.size());
+          name_, tracked_.size() + added.size());
     }
-    all.push_back({parameter, {}, 0, groups_.size()});
-    while (all.back().moments.size() < moment_names_.size()) {
-      all.back().moments.push_back(zero_moment(parameter));
+    if (variables_.contains(&variable)) fail("{}: a parameter is already in another group", name_);
+    added.push_back({parameter, {}, 0, groups_.size()});
+    while (added.back().moments.size() < moment_names_.size()) {
+      added.back().moments.push_back(zero_moment(parameter));
     }
   }
-  handles.insert(handles.end(), parameters.begin(), parameters.end());
-  if (distinct(handles).size() != all.size())
-    fail("{}: a parameter is already in another group", name_);
   groups_.push_back(rates);
-  tracked_ = std::move(all);
+  for (Tracked& tracked : added) {
+    variables_.insert(TensorAccess::variable(tracked.parameter));
+    tracked_.push_back(std::move(tracked));
+  }
 }
 
 void UpdateRule::require_within(const char* option, double value, double limit) const {
@@ -121,7 +122,7 @@ void UpdateRule::load_state_dict(const StateDict& state) {
   std::vector<Tracked> loaded = tracked_;
   for (std::size_t i = 0; i < loaded.size(); ++i) {
     loaded[i].steps = state.at(key(i, "step")).item<int64_t>();
-    require_within("a step count", static_cast<double>(loaded[i].steps));
+    require_within("a step count", static_cast<double>(loaded[i].steps), 0x1p62);
     for (std::size_t m = 0; m < moment_names_.size(); ++m) {
       loaded[i].moments[m] = loaded[i].parameter.detach();
       loaded[i].moments[m].assign(state.at(key(i, moment_names_[m])));

@@ -56,8 +56,11 @@ void visit_weights(nn::Visitor& visitor, nn::RnnWeights& weights, std::string_vi
 
 void check_options(CellKind kind, int64_t input, int64_t hidden, const nn::RnnOptions& options) {
   const char* op = name_of(kind);
-  if (options.num_layers < 1)
-    fail("{}: num_layers is {}, but must be positive", op, options.num_layers);
+  // The layers are made one by one, so a wild count would use up the memory by degrees.
+  constexpr int64_t most_layers = 65535;
+  if (options.num_layers < 1 || options.num_layers > most_layers) {
+    fail("{}: num_layers is {}, but must be from 1 to {}", op, options.num_layers, most_layers);
+  }
   if (!(options.dropout >= 0 && options.dropout <= 1)) {
     fail("{}: dropout is {}, but must be from 0 to 1", op, options.dropout);
   }
@@ -96,9 +99,9 @@ Tensor joined(std::span<const Tensor> parts, int64_t axis) {
   return parts.size() == 1 ? parts[0] : concatenate("recurrent", parts, axis);
 }
 
-// Of checked arguments, with x as [steps, batch, input].
-nn::RnnResult run_layers(Cell cell, std::span<const nn::RnnWeights> weights, bool bidirectional,
-                         double dropout_share, Tensor x, const RnnState& first,
+// x is [steps, batch, input]. It has been checked, as have the state and the first weights.
+nn::RnnResult run_layers(const char* op, Cell cell, std::span<const nn::RnnWeights> weights,
+                         bool bidirectional, double dropout_share, Tensor x, const RnnState& first,
                          std::span<const int64_t> lengths) {
   PooledVector<Tensor> last_h;
   PooledVector<Tensor> last_c;
@@ -106,6 +109,11 @@ nn::RnnResult run_layers(Cell cell, std::span<const nn::RnnWeights> weights, boo
   for (std::size_t index = 0; index < weights.size(); ++index) {
     const bool reverse = !directions.empty();
     if (index > 0 && !reverse) x = dropout(x, dropout_share);
+    // A visitor may have put any tensor in a parameter's place.
+    if (index > 0 && check_cell_weights(op, cell, value_of(op, x), view(weights[index])) !=
+                         weights.front().weight_hh.size(1)) {
+      fail("{}: the layers' weights differ in their hidden size", op);
+    }
     const RnnState state =
         each_part(first, [index](const Tensor& all) { return all[static_cast<int64_t>(index)]; });
     const auto [y, last] = run_sequence({cell, reverse}, x, state, view(weights[index]), lengths);
@@ -164,12 +172,6 @@ nn::RnnResult RecurrentModule::operator()(const Tensor& x, const RnnState& state
          options_.batch_first ? "[batch, steps, input]" : "[steps, batch, input]");
   }
   const int64_t hidden = check_cell_weights(op, cell, input, view(weights_.front()));
-  for (const nn::RnnWeights& weights : weights_) {
-    for (const Tensor* part :
-         {&weights.weight_ih, &weights.weight_hh, &weights.bias_ih, &weights.bias_hh}) {
-      if (part->defined()) require_alike(op, "x", input, "a parameter", value_of(op, *part));
-    }
-  }
 
   Tensor sequence = batch_first ? transpose(x, 0, 1) : x;
   if (!batched) sequence = unsqueeze(x, 1);
@@ -181,7 +183,7 @@ nn::RnnResult RecurrentModule::operator()(const Tensor& x, const RnnState& state
   const auto drop_batch = [](const Tensor& part) { return select(part, 1, 0); };
 
   nn::RnnResult result =
-      run_layers(cell, weights_, options_.bidirectional, training() ? options_.dropout : 0,
+      run_layers(op, cell, weights_, options_.bidirectional, training() ? options_.dropout : 0,
                  sequence, batched ? state : each_part(state, add_batch),
                  checked_lengths(op, lengths, sequence.size(0), batch));
   if (!batched) return {drop_batch(result.output), each_part(result.state, drop_batch)};

@@ -1,7 +1,6 @@
 #include "nn/shard.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/fail.hpp"
 #include "tapewind/factories.hpp"
@@ -31,13 +30,8 @@ void require_usable(const Shard& shard, int64_t batch_size) {
 
 Tensor own_rows(const Shard& shard, const Tensor& order, int64_t rows, int64_t batch_size) {
   if (shard.count == 1) return order;
-  std::vector<int64_t> all(static_cast<std::size_t>(rows));
-  if (order.defined()) {
-    all = order.to_vector<int64_t>();
-  } else {
-    std::iota(all.begin(), all.end(), 0);
-  }
-  if (shard.agree_on_order != nullptr) shard.agree_on_order(all, batch_size);
+  std::vector<int64_t> all = (order.defined() ? order : arange(rows)).to_vector<int64_t>();
+  if (shard.group != nullptr) shard.group->agree_on_order(all, batch_size);
   std::vector<int64_t> own;
   for (int64_t position = 0; position < rows; ++position) {
     if (position % batch_size % shard.count != shard.index) continue;

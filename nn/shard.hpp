@@ -4,10 +4,17 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "tapewind/batches.hpp"
 
 namespace tapewind::detail {
+
+// The processes that hold the other shards.
+struct ShardGroup {
+  // Called by each at the start of a pass, to make the order of its rows the same in all of them.
+  void (*agree_on_order)(std::span<int64_t> order, int64_t batch_size);
+};
 
 void require_usable(const Shard& shard, int64_t batch_size);
 

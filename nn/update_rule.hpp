@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <unordered_set>
 #include <vector>
 
 #include "ops/common.hpp"
@@ -51,6 +52,7 @@ class UpdateRule {
   const char* name_;
   std::vector<const char*> moment_names_;
   std::vector<Tracked> tracked_;
+  std::unordered_set<const Variable*> variables_;  // Those of their parameters.
   Rates defaults_;
   std::vector<Rates> groups_;
 };

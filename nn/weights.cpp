@@ -24,7 +24,9 @@ void vector_to_parameters(const Tensor& vector, const std::vector<Tensor>& param
   for (const Tensor& parameter : parameters) {
     if (!variable_of(op, parameter).is_leaf())
       fail("{}: a parameter is the result of an op, not a leaf", op);
-    count += parameter.numel();
+    if (__builtin_add_overflow(count, parameter.numel(), &count)) {
+      fail("{}: the parameters have too many elements to address", op);
+    }
   }
   if (value_of(op, vector).shape() != Shape{count}) {
     fail("{}: the vector is {}, but the parameters need [{}]", op, vector.shape(), count);

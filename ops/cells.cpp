@@ -1,7 +1,7 @@
 // Recurrent cells. They are compositions, and have no gradient rules.
 #include "ops/cells.hpp"
-#include "ops/precision.hpp"
 
+#include "ops/precision.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/linalg.hpp"

@@ -42,6 +42,19 @@ ValueRef transferred(const Value& value, Device device) {
   return transferred(*on_host, device);
 }
 
+ValueRef downloaded(const Value& value) {
+  ValueRef on_host = transferred(*contiguous(value), cpu());
+  require_submitted(*on_host);
+  return on_host;
+}
+
+void require_addressable(const Shape& shape) { static_cast<void>(Layout(shape)); }
+
+void require_few_parts(const char* op, int64_t count) {
+  constexpr int64_t most = int64_t{1} << 24;
+  if (count > most) fail("{}: that makes {} parts, but the limit is {}", op, count, most);
+}
+
 void require_floating(const char* op, const char* name, const Value& value) {
   if (is_floating(value.dtype)) return;
   fail("{}: {} is {}, but must be floating point; convert it with to(DType::float32)", op, name,

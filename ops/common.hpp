@@ -30,6 +30,8 @@ ValueRef contiguous(const Value& value);
 ValueRef converted(const Value& value, DType dtype);
 ValueRef transferred(const Value& value, Device device);
 ValueRef uploaded(const void* host, const Shape& shape, DType dtype, Device device);
+// Row-major in the host's memory, and ready to be read.
+ValueRef downloaded(const Value& value);
 
 inline ValueRef share(const Value& value) { return ValueRef::share(&value); }
 
@@ -39,6 +41,17 @@ inline TensorOptions options_of(const Tensor& model) { return {model.dtype(), mo
 constexpr DType promote(DType a, DType b) {
   if (is_half(a) && is_half(b) && a != b) return DType::float32;
   return a < b ? b : a;
+}
+
+// Refuses a shape that no tensor can have. An op that works in stages asks before the first, which
+// might otherwise fill the memory in vain.
+void require_addressable(const Shape& shape);
+// For an op that makes a tensor for each part, and so would use up the memory by degrees.
+void require_few_parts(const char* op, int64_t count);
+
+// `function` is a std::function of the user's.
+void require_callable(const char* op, const auto& function) {
+  if (!function) fail("{}: the function is empty; it was never given one, or was moved from", op);
 }
 
 void require_floating(const char* op, const char* name, const Value& value);

@@ -60,8 +60,7 @@ void Tensor::read(const char* caller, DType dtype, void* elements, int64_t count
          value.shape());
   }
   const DType readable = is_half(value.dtype) ? DType::float32 : value.dtype;
-  const ValueRef on_host = transferred(*contiguous(*converted(value, readable)), cpu());
-  require_submitted(*on_host);
+  const ValueRef on_host = downloaded(*converted(value, readable));
   with_element_type(readable, [&]<class From>(From) {
     with_element_type(dtype, [&]<class To>(To) {
       const auto* source = reinterpret_cast<const From*>(on_host->data());

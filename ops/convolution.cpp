@@ -122,6 +122,11 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
       fail("{}: output_padding is {}, but must be from 0 to below the stride or the dilation", name,
            extra);
     }
+    // Past this, the result's size could overflow before its shape is checked.
+    if (responses.all.size(axis) > (int64_t{1} << 60) / sliding.stride) {
+      fail("{}: x is {}, and with a stride of {} the result has too many elements to address", name,
+           x.shape(), sliding.stride);
+    }
     const int64_t last = sliding.position(responses.all.size(axis) - 1, filters.size(axis) - 1);
     const int64_t size = last + 1 - sliding.padding + extra;
     if (size < 1)

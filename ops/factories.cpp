@@ -86,13 +86,12 @@ Tensor arange(Number start, Number stop, Number step, TensorOptions options) {
   const bool is_whole = start.is_integer() && stop.is_integer() && step.is_integer();
   const DType dtype = options.dtype.value_or(is_whole ? DType::int64 : DType::float32);
   const double steps = std::ceil((stop.real() - start.real()) / step.real());
-  if (!(std::abs(steps) < 0x1p60) || !std::isfinite(step.real())) {
+  if (!std::isfinite(steps) || !std::isfinite(step.real())) {
     fail("arange: steps of {} do not lead from {} to {}", step.real(), start.real(), stop.real());
   }
-  const int64_t count =
-      std::max<int64_t>(is_whole ? whole_steps(start.integer(), stop.integer(), step.integer())
-                                 : static_cast<int64_t>(steps),
-                        0);
+  if (steps >= 0x1p60) fail("arange: {} elements are too many to address", steps);
+  const int64_t count = is_whole ? whole_steps(start.integer(), stop.integer(), step.integer())
+                                 : static_cast<int64_t>(std::max(steps, 0.0));
   if (count > 0 && !(is_whole && dtype == DType::int64)) {
     require_representable("arange", start, dtype);
     require_representable("arange", start.real() + static_cast<double>(count - 1) * step.real(),
@@ -126,6 +125,7 @@ Tensor linspace(double first, double last, int64_t count, TensorOptions options)
 
 Tensor eye(int64_t size, TensorOptions options) {
   if (size < 0) fail("eye: size is {}, but must not be negative", size);
+  require_addressable({size, size});
   const ValueRef columns = counting_up(size, options.device);
   return make_leaf(compute(map(formula([](Term i, Term j) { return eq(i, j); }), DType::int64),
                            {view_of(*columns, Layout({size, 1})), columns}, {size, size},

@@ -139,7 +139,10 @@ Tensor index_add(const Tensor& x, int64_t axis, const Tensor& indices, const Ten
 Tensor one_hot(const Tensor& indices, int64_t classes) {
   constexpr const char* op = "one_hot";
   if (classes < 1) fail("{}: classes is {}, but must be at least 1", op, classes);
-  const Tensor every_class = arange(classes, {.device = value_of(op, indices).device});
+  Shape shape = value_of(op, indices).shape();
+  shape.push_back(classes);
+  require_addressable(shape);
+  const Tensor every_class = arange(classes, {.device = indices.device()});
   // Looking each index up gives it back, and finds those that are out of range.
   const Tensor checked = reshape(pick_along(op, every_class, 0, indices), indices.shape());
   return eq(unsqueeze(checked, -1), every_class).to(DType::int64);

@@ -196,7 +196,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
 
   if (!options.training) {
     if (!running_mean.defined() || !running_var.defined()) {
-      fail("{}: outside training it needs running_mean and running_var", name);
+      fail("{}: outside training, neither running_mean nor running_var may be undefined", name);
     }
     const Tensor scale = scaled_and_shifted(rsqrt(widened(running_var) + options.eps), weight, {});
     return scaled_and_shifted(x - per_channel(running_mean), per_channel(scale), per_channel(bias));

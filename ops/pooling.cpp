@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ops/indexing.hpp"
 #include "ops/windows.hpp"
 #include "tapewind/factories.hpp"
@@ -71,10 +73,13 @@ Tensor window_means(const Images& images, Pair size, const PoolOptions& options)
 // Part i runs from floor(i length / count) to ceil((i + 1) length / count).
 Tensor part_means(const Tensor& x, int64_t axis, int64_t count) {
   const int64_t length = x.size(axis);
+  // The product i * length could overflow.
+  const auto edge = [&](int64_t i, int64_t rounding) {
+    return i * (length / count) + (i * (length % count) + rounding) / count;
+  };
   std::vector<Tensor> parts;
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t stop = ((i + 1) * length + count - 1) / count;
-    parts.push_back(mean(slice(x, axis, i * length / count, stop), axis, true));
+    parts.push_back(mean(slice(x, axis, edge(i, 0), edge(i + 1, count - 1)), axis, true));
   }
   return cat(parts, axis);
 }
@@ -86,6 +91,7 @@ Tensor adaptive_means(const Images& images, Pair count) {
     return images.restored(
         tile_means(images.all, {height / count.height, width / count.width}, count));
   }
+  require_few_parts(images.op, std::max(count.height, count.width));
   return images.restored(part_means(part_means(images.all, 2, count.height), 3, count.width));
 }
 

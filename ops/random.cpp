@@ -1,15 +1,8 @@
-#include <limits>
-
 #include "core/philox.hpp"
 #include "ops/draws.hpp"
 #include "ops/factories.hpp"
-#include "ops/precision.hpp"
 #include "tapewind/factories.hpp"
-#include "tapewind/no_grad.hpp"
 #include "tapewind/ops/elementwise.hpp"
-#include "tapewind/ops/ordering.hpp"
-#include "tapewind/ops/reduction.hpp"
-#include "tapewind/ops/shaping.hpp"
 
 namespace tapewind {
 
@@ -24,27 +17,6 @@ Tensor draw_reals(const char* op, Random::Kind kind, const Shape& shape, TensorO
   const auto [seed, stream] = Draw::next();
   submit({Random{kind}, result->dtype}, {seed, stream}, result);
   return announced(op, make_leaf(result, options));
-}
-
-// Each class waits an exponential time whose rate is its weight. The first to arrive is a fair
-// draw, and the order of arrival a draw without replacement. Returns the logarithms of the speeds.
-Tensor race(const Tensor& weights, const Shape& shape) {
-  const Tensor waits = abs(log1p(-rand(shape, options_of(weights))));
-  return where(weights > 0, log(weights) - log(waits), -std::numeric_limits<double>::infinity());
-}
-
-void check_weights(const Tensor& weights, int64_t count, bool replacement) {
-  require_floating("multinomial", "weights", value_of("multinomial", weights));
-  if (weights.ndim() < 1 || weights.ndim() > 2 || weights.size(-1) == 0) {
-    fail("multinomial: weights is {}, but must be [classes] or [rows, classes]", weights.shape());
-  }
-  if (count < 1) fail("multinomial: count is {}, but must be at least 1", count);
-  const Tensor usable = (weights >= 0) * (weights < std::numeric_limits<double>::infinity());
-  const int64_t needed = replacement ? 1 : count;
-  const std::vector<int64_t> counts =
-      stack({sum(usable), sum(sum(weights > 0, -1) < needed)}).to_vector<int64_t>();
-  if (counts[0] != weights.numel()) fail("multinomial: a weight is negative, infinite or NaN");
-  if (counts[1] != 0) fail("multinomial: a row has fewer than {} weights above zero", needed);
 }
 
 }  // namespace
@@ -91,19 +63,6 @@ Tensor randperm(int64_t count, TensorOptions options) {
     std::swap(positions[next], positions[places[0]]);
   }
   return tensor(std::span(positions, static_cast<std::size_t>(count)), {count}, options);
-}
-
-Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
-  if (is_half(weights)) return multinomial(widened(weights), count, replacement);
-  const NoGrad no_grad;
-  check_weights(weights, count, replacement);
-  if (replacement) {
-    Shape shape = weights.shape();
-    shape.insert(shape.size() - 1, count);
-    return argmax(race(unsqueeze(weights, -2), shape), -1);
-  }
-  const Tensor speeds = race(weights, weights.shape());
-  return count == 1 ? unsqueeze(argmax(speeds, -1), -1) : topk(speeds, count).indices;
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {

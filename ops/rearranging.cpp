@@ -29,6 +29,26 @@ Tensor diagonal_numbers(const char* op, const Tensor& x) {
   return positions_for(x, 0, x.size(-1)) - unsqueeze(positions_for(x, 0, x.size(-2)), 1);
 }
 
+void check_widths(const Shape& shape, const std::vector<int64_t>& widths) {
+  if (widths.size() % 2 != 0 || widths.size() > 2 * shape.size()) {
+    fail("pad: there are {} widths for {}; give two for each axis, from the last one backwards",
+         widths.size(), shape);
+  }
+  constexpr int64_t widest = int64_t{1} << 60;
+  const auto cut = [](int64_t width) { return -std::clamp<int64_t>(width, -widest, 0); };
+  Shape padded = shape;
+  for (std::size_t pair = 0; 2 * pair < widths.size(); ++pair) {
+    const std::size_t axis = shape.size() - 1 - pair;
+    const int64_t before = widths[2 * pair];
+    const int64_t after = widths[2 * pair + 1];
+    if (std::max(before, after) > widest || cut(before) + cut(after) > shape[axis]) {
+      fail("pad: axis {} of {} cannot take the widths {} and {}", axis, shape, before, after);
+    }
+    padded[axis] += before + after;
+  }
+  require_addressable(padded);
+}
+
 Tensor padded_with(const Tensor& x, int64_t axis, int64_t before, int64_t after, Number value) {
   const Tensor filler = scalar(value, options_of(x));
   const auto margin = [&](int64_t width) {
@@ -106,6 +126,7 @@ std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, in
 std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t axis) {
   const int64_t length = length_to_split("split", x, axis);
   if (size < 1) fail("split: size is {}, but must be at least 1", size);
+  require_few_parts("split", (length - 1) / size + 1);
   std::vector<Tensor> parts;
   for (int64_t start = 0; parts.empty() || start < length; start += size) {
     parts.push_back(slice(x, axis, start, start + size));
@@ -116,31 +137,48 @@ std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t axis) {
 std::vector<Tensor> chunk(const Tensor& x, int64_t count, int64_t axis) {
   const int64_t length = length_to_split("chunk", x, axis);
   if (count < 1) fail("chunk: count is {}, but must be at least 1", count);
+  require_few_parts("chunk", length == 0 ? count : std::min(count, length));
   if (length == 0) return split(x, std::vector<int64_t>(static_cast<std::size_t>(count)), axis);
   return split(x, (length - 1) / count + 1, axis);
 }
 
 Tensor pad(const Tensor& x, const std::vector<int64_t>& widths, const PadOptions& options) {
-  constexpr int64_t widest = int64_t{1} << 60;
-  if (widths.size() % 2 != 0 || widths.size() > 2 * value_of("pad", x).rank()) {
-    fail("pad: there are {} widths for {}; give two for each axis, from the last one backwards",
-         widths.size(), x.shape());
-  }
+  check_widths(value_of("pad", x).shape(), widths);
   Tensor result = x.to(x.dtype());
   for (std::size_t pair = 0; 2 * pair < widths.size(); ++pair) {
     const int64_t axis = x.ndim() - 1 - static_cast<int64_t>(pair);
     const int64_t before = widths[2 * pair];
     const int64_t after = widths[2 * pair + 1];
-    const auto cut = [](int64_t width) { return -std::clamp<int64_t>(width, -widest, 0); };
-    if (std::max(before, after) > widest || cut(before) + cut(after) > x.size(axis)) {
-      fail("pad: axis {} of {} cannot take the widths {} and {}", axis, x.shape(), before, after);
-    }
     if (before == 0 && after == 0) continue;
     result = options.mode == PadMode::constant
                  ? padded_with(result, axis, before, after, options.value)
                  : padded_from_itself(result, axis, before, after, options.mode);
   }
   return result;
+}
+
+Tensor tile(const Tensor& x, const Shape& counts) {
+  Shape shape = value_of("tile", x).shape();
+  while (shape.size() < counts.size()) shape.insert(0, 1);
+  const std::size_t first = shape.size() - counts.size();
+  Shape tiled = shape;
+  for (std::size_t axis = first; axis < shape.size(); ++axis) {
+    const int64_t count = counts[axis - first];
+    if (count < 0) fail("tile: the counts are {}, but none may be negative", counts);
+    if (__builtin_mul_overflow(shape[axis], count, &tiled[axis])) {
+      fail("tile: {} copies of {} have too many elements to address", counts, x.shape());
+    }
+  }
+  if (Layout(tiled).numel == 0) return reshape(slice(flatten(x), 0, 0, 0), tiled);
+
+  // One axis at a time, since all at once would take twice as many axes as x has.
+  Tensor result = x;
+  for (std::size_t axis = first; axis < shape.size(); ++axis) {
+    const auto [outer, length, inner] = split_at(shape, axis);
+    result = expand(reshape(result, {outer, 1, length * inner}), {-1, counts[axis - first], -1});
+    shape[axis] = tiled[axis];
+  }
+  return reshape(result, tiled);
 }
 
 Tensor flip(const Tensor& x, const Axes& axes) {

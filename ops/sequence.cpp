@@ -1,8 +1,8 @@
 #include "ops/sequence.hpp"
-#include "ops/precision.hpp"
 
 #include <algorithm>
 
+#include "ops/precision.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/linalg.hpp"
@@ -118,9 +118,10 @@ SequenceResult run_sequence(Recurrent layer, const Tensor& x, const RnnState& st
   const RecurrentSizes sizes{
       x.size(0),       x.size(1), x.size(2), weights.w_hh.size(1), weights.w_ih.defined(),
       !lengths.empty()};
+  const bool suits_kernels = input.numel() > 0 && weights.b_ih.defined() == weights.b_hh.defined();
   const std::optional<int64_t> reserve_size =
-      input.numel() == 0 ? std::nullopt
-                         : input.buffer->backend().reserve_size(layer, input.dtype, sizes);
+      suits_kernels ? input.buffer->backend().reserve_size(layer, input.dtype, sizes)
+                    : std::nullopt;
   if (!reserve_size) return unrolled_sequence(layer, x, state, weights, lengths);
 
   std::array<Tensor, kept_count> kept_inputs{

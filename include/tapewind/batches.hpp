@@ -4,7 +4,6 @@
 #include <iterator>
 #include <memory>
 #include <optional>
-#include <span>
 
 #include "tapewind/state_dict.hpp"
 #include "tapewind/tensor.hpp"
@@ -13,6 +12,7 @@ namespace tapewind {
 namespace detail {
 class Bookmark;
 class Epoch;
+struct ShardGroup;
 }  // namespace detail
 
 /// The same rows of both.
@@ -24,8 +24,7 @@ struct Batch {
 struct Shard {
   int index = 0;
   int count = 1;
-  /// Called at the start of a pass, to make the order of its rows the same in all of them.
-  void (*agree_on_order)(std::span<int64_t> order, int64_t batch_size) = nullptr;
+  const detail::ShardGroup* group = nullptr;  ///< Set by `World::shard`.
 };
 
 struct BatchOptions {
@@ -76,6 +75,8 @@ class Batches {
   void load_state_dict(const StateDict& state);
 
  private:
+  detail::Bookmark& bookmark() const;
+
   Batch data_;
   BatchOptions options_;
   std::shared_ptr<detail::Bookmark> bookmark_;

@@ -38,6 +38,7 @@ using EigenView = Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Ei
 ///     std::cout << tw::as_eigen<float>(loan).norm();
 template <detail::Element T>
 EigenView<T> as_eigen(const Loan& loan) {
+  if (!loan.owner) throw Error("as_eigen: the loan is empty or was moved from; get one from lend");
   const std::size_t rank = loan.shape.size();
   if (loan.device != cpu() || loan.dtype != dtype_of<T>() || rank > 2) {
     throw Error("as_eigen: the tensor is " + to_string(loan.shape) + ' ' + to_string(loan.dtype) +

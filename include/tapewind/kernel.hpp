@@ -52,7 +52,9 @@ class Launch {
   friend Tensor run_kernel(const char* op, const std::vector<Tensor>& inputs, const Shape& shape,
                            DType dtype, const std::function<void(const Launch&)>& kernel);
 
-  const char* op_ = nullptr;
+  explicit Launch(const char* op) : op_(op) {}
+
+  const char* op_;
   std::vector<detail::KernelArray> inputs_;
   std::vector<detail::KernelArray> outputs_;
   CudaStream stream_ = nullptr;

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace tapewind {
@@ -20,6 +21,9 @@ inline constexpr std::size_t max_rank = 8;
 struct Integer {
   template <std::integral T>
   constexpr Integer(T number) : value(static_cast<int64_t>(number)) {}
+  template <std::convertible_to<int64_t> T>
+  requires std::is_enum_v<T>
+  constexpr Integer(T enumerator) : value(enumerator) {}
   int64_t value;
 };
 
@@ -78,6 +82,7 @@ struct Axes : Shape {
   using Shape::Shape;
   Axes() = default;
   Axes(int64_t axis) : Shape{axis} {}
+  Axes(const Shape& axes) : Shape(axes) {}
 };
 
 /// As "[16, 784]".

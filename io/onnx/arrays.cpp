@@ -6,8 +6,7 @@ namespace tapewind::detail::onnx {
 namespace {
 
 std::string host_bytes(const Value& value) {
-  const ValueRef on_host = transferred(*contiguous(value), cpu());
-  require_submitted(*on_host);
+  const ValueRef on_host = downloaded(value);
   return {reinterpret_cast<const char*>(on_host->data()),
           static_cast<std::size_t>(value.numel()) * size_of(value.dtype)};
 }

@@ -7,7 +7,8 @@ namespace {
 
 // Null if it takes several.
 const char* operator_of(Fn fn) {
-  static const std::map<Fn, const char*> operators{
+  // It is never destroyed, so that a model can be saved after `main` has returned.
+  static const auto& operators = *new std::map<Fn, const char*>{
       {Fn::negate, "Neg"},  {Fn::abs, "Abs"},      {Fn::sign, "Sign"},
       {Fn::relu, "Relu"},   {Fn::exp, "Exp"},      {Fn::log, "Log"},
       {Fn::sqrt, "Sqrt"},   {Fn::sin, "Sin"},      {Fn::cos, "Cos"},

@@ -141,6 +141,7 @@ class Exporter {
 void tapewind::io::save_onnx(const std::filesystem::path& path, const Forward& forward,
                              const std::vector<OnnxInput>& inputs, const OnnxOptions& options) {
   using namespace detail::onnx;
+  detail::require_callable(saving, forward);
   const Size batch = batch_sizes(inputs);
   const PerRun<Run> runs = each_run(batch.runs, [&](int64_t size) {
     std::vector<Tensor> samples;

@@ -1,4 +1,6 @@
 // What the tape keeps alive, and how its work grows. Everything is counted, and nothing timed.
+#include <algorithm>
+
 #include "ops/joining.hpp"
 #include "tests/support/tally.hpp"
 #include "tests/support/testing.hpp"
@@ -145,6 +147,40 @@ TEST_P(LongTape, OfAMillionEntriesIsWalkedOrDropped) {
   EXPECT_TRUE(near(chain(), {1e6}, 0));
   chain().backward();
   EXPECT_TRUE(near(x.grad(), {1}));
+}
+
+// Recursion would overflow the stack, and quadratic work would take many minutes.
+TEST(LongTapes, OfHooksCustomOpsAndCheckpointsAreWalkedListedAndDropped) {
+  constexpr int links = 50000;
+  const auto copy = [](const Tensor& a) { return a * 1; };
+  const CustomOp custom(
+      "copy", [](const Tensors& in) { return in[0]; },
+      [](const CustomOp::Point& at) { return Tensors{at.grad}; });
+  const auto hooked = [&](const Tensor& a) {
+    Tensor next = copy(a);
+    register_hook(next, [a](const Tensor& /*gradient*/) {});
+    return next;
+  };
+  for (const Function& link : std::vector<Function>{
+           hooked, custom, [&](const Tensor& a) { return checkpoint(copy, a); }}) {
+    const Tensor x = scalar(3, {.requires_grad = true});
+    Tensor y = x;
+    for (int i = 0; i < links; ++i) y = link(y);
+    const std::string text = tape_as_text(y);
+    EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), links + 1);
+    const Tensor slope = grad(y * y, {x}, {.create_graph = true})[0];
+    EXPECT_TRUE(near(slope, {6}));
+    EXPECT_TRUE(near(grad(slope, {x})[0], {2}));
+  }
+}
+
+TEST(LongTapes, MayEnterACheckpointOrAnOptimizerByManyDoors) {
+  Tensors parts(200000);
+  for (Tensor& part : parts) part = scalar(1, {.requires_grad = true});
+  optim::SGD optimizer({parts.front()}, {.lr = 1});
+  for (std::size_t i = 1; i < parts.size(); ++i) optimizer.add_group({parts[i]});
+  optimizer.minimize(checkpoint([](const Tensors& in) { return sum(stack(in)); }, parts));
+  EXPECT_TRUE(near(norm(stack(parts)), {0}));
 }
 
 TEST_P(LongTape, RunsAHundredThousandRecurrentSteps) {

@@ -62,7 +62,7 @@ Tensors result_and_gradients(const Row& row, const Tensors& inputs) {
   if (!row.differentiable) return all;
   const Case upstream({Arg{{result.numel()}, 0, 1, Arg::Kind::constant}}, 0);
   result.backward(reshape(upstream.inputs(result.dtype(), result.device())[0], result.shape()));
-  for (const Tensor& input : inputs) all.push_back(input.grad());
+  for (const Tensor& input : inputs) all.push_back(input.defined() ? input.grad() : input);
   return all;
 }
 
@@ -79,6 +79,10 @@ Array expected_of(const Row& row, const Case& drawn) {
   const Tensor result = row.call(drawn.inputs(DType::float64, cpu()));
   const Shape shape = result.shape();
   return {{shape.begin(), shape.end()}, result.to_vector<double>()};
+}
+
+bool is_optional(const Row& row, std::size_t input) {
+  return std::find(row.optional.begin(), row.optional.end(), input) != row.optional.end();
 }
 
 class Op : public Fixture, public ::testing::WithParamInterface<std::tuple<std::size_t, Place>> {
@@ -179,9 +183,22 @@ TEST_P(Op, RefusesBadInputs) {
     const Tensors inputs = Case(bad.inputs, 1).inputs(DType::float32, device());
     EXPECT_TRUE(refuses([&] { row().call(inputs).to_vector<double>(); }, bad.message));
   }
-  Tensors inputs = Case(row().samples.front(), 1).inputs(DType::float32, device());
-  inputs.front() = Tensor();
-  EXPECT_TRUE(refuses([&] { row().call(inputs); }, "undefined"));
+}
+
+TEST_P(Op, RefusesEachUndefinedInputThatIsNotOptional) {
+  for_each_case(Sizes::small, [&](const Case& drawn) {
+    for (std::size_t missing = 0; missing < drawn.sample.size(); ++missing) {
+      for (const DType dtype : {DType::float32, DType::bfloat16}) {
+        Tensors inputs = drawn.inputs(dtype, device());
+        inputs[missing] = Tensor();
+        if (is_optional(row(), missing)) {
+          EXPECT_NO_THROW(result_and_gradients(row(), inputs)) << missing;
+        } else {
+          EXPECT_TRUE(refuses([&] { row().call(inputs); }, "undefined")) << missing;
+        }
+      }
+    }
+  });
 }
 
 // tests/peers/onnx_test.py asks for this, and checks each file on other inputs than were traced.

@@ -64,6 +64,40 @@ TEST_P(SpecialCases, IntegersAndNanKeepTheirOrder) {
   EXPECT_TRUE(near(round(values({0.5, 1.5, -2.5})), {0, 2, -2}));
 }
 
+TEST_P(SpecialCases, DrawingWithReplacementFollowsEachRowsWeights) {
+  constexpr int64_t draws = 40000;
+  const Tensor weights = values({0, 1, 0, 0, 3, 4, 0, 2, 0, 2, 2, 0, 0, 2}, {2, 7});
+  const Tensor shares = mean(one_hot(multinomial(weights, draws, true), 7) * 1.0, 1);
+  EXPECT_TRUE(matches(shares, weights / 8, 0.01));
+  EXPECT_TRUE(matches(eq(shares, 0), eq(weights, 0), 0));
+  EXPECT_TRUE(near(multinomial(values({1e-320}, {1}, DType::float64), 2, true), {0, 0}));
+}
+
+// A number for each class in each draw would be 160 GB.
+TEST_P(SpecialCases, DrawingWithReplacementTakesLittleMemory) {
+  constexpr int64_t count = 200000;
+  const Tensor drawn = multinomial(arange(count, on_device()), count, true);
+  EXPECT_TRUE(near(mean(drawn / count), {2.0 / 3}, 0.005));
+}
+
+TEST_P(SpecialCases, TilingAddsAxesAndMayLeaveNothing) {
+  const Tensor x = leaf({1, 2});
+  EXPECT_TRUE(matches(tile(x, {2, 2}), values({1, 2, 1, 2, 1, 2, 1, 2}, {2, 4}), 0));
+  EXPECT_TRUE(matches(tile(x, {}), x, 0));
+  EXPECT_EQ(tile(x, {2, 1, 1, 1, 1, 1, 1, 2}).numel(), 8);
+  const Tensor nothing = tile(x, {0, 3});
+  EXPECT_EQ(nothing.shape(), (Shape{0, 6}));
+  EXPECT_TRUE(near(grad(sum(nothing), {x})[0], {0, 0}));
+  EXPECT_TRUE(refuses([&] { tile(x, {-1}); }, "none may be negative"));
+}
+
+TEST_P(SpecialCases, AxesAndPairsComeFromShapesAndEnumerators) {
+  enum { side = 2 };
+  const Tensor x = ones({1, side, 4}, on_device());
+  EXPECT_EQ(permute(x, Shape{2, 0, 1}).shape(), (Shape{4, 1, 2}));
+  EXPECT_EQ(max_pool2d(x, {side, side}).shape(), (Shape{1, 1, 2}));
+}
+
 TEST_P(SpecialCases, MaxPoolingIgnoresPaddingAndAddsGradients) {
   EXPECT_TRUE(near(max_pool2d(values({-3, -2, -5, -4}, {1, 2, 2}), 2, {2, 1}), {-3, -2, -5, -4}));
   const auto pairs = [](const Tensor& x) { return max_pool1d(x, 2, {.stride = 1}); };

@@ -4,6 +4,7 @@ An input is a shape, which gets real numbers from -2 to 2 and a gradient, or a t
 """
 
 import operator
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -137,6 +138,7 @@ def one_tensor_rows() -> Iterator[tuple[str, Row]]:
             "flatten": lambda x: x.flatten(1),
             "split": lambda x: x.split([1, 3], 1)[1],
             "chunk": lambda x: x.chunk(2, -1)[1],
+            "tile": lambda x: x.tile(2, 1, 1, 3),
             "flip": lambda x: x.flip(1, -1),
             "tril": lambda x: x.tril(-1),
             "triu": lambda x: x.triu(1),
@@ -247,6 +249,7 @@ def op_cases() -> Iterator[tuple[str, dict[str, Tensor]]]:
     kinds = {torch.int64: "index", torch.bool: "mask"}
     for family in (elementwise_rows, one_tensor_rows, joining_rows, layer_rows, loss_rows):
         for name, (call, given) in family():
+            torch.manual_seed(zlib.crc32(name.encode()))  # So a new row leaves the others alone.
             tensors = [real(x).requires_grad_() if isinstance(x, tuple) else x for x in given]
             inputs = {f"{i}.{kinds.get(x.dtype, 'real')}": x for i, x in enumerate(tensors)}
             case = {**inputs, "result": call(*tensors)}

@@ -11,7 +11,8 @@
 namespace tapewind {
 namespace detail {
 Tensor checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inputs);
-}
+Tensor checkpoint_of_one(Function function, const Tensor& input);
+}  // namespace detail
 
 /// An op with a gradient rule of your own:
 ///
@@ -66,9 +67,7 @@ Tensor checkpoint(Body function, std::initializer_list<Tensor> inputs) {
 /// For a function of one tensor.
 template <class Body>
 Tensor checkpoint(Body function, const Tensor& input) {
-  return detail::checkpoint([function = std::move(function)](
-                                const std::vector<Tensor>& inputs) { return function(inputs[0]); },
-                            {input});
+  return detail::checkpoint_of_one(std::move(function), input);
 }
 
 }  // namespace tapewind

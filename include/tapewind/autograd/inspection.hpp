@@ -1,26 +1,32 @@
 /// Looking into a backward pass.
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <type_traits>
 
 #include "tapewind/autograd.hpp"
 
 namespace tapewind {
+
+class HookHandle;
+
 namespace detail {
 class Observer;
-std::weak_ptr<Function> add_hook(const Tensor& x, Function hook);
+HookHandle add_hook(const Tensor& x, Function hook);
+HookHandle add_void_hook(const Tensor& x, std::function<void(const Tensor&)> hook);
 }  // namespace detail
 
 /// Dropping a handle leaves its hook in place.
 class HookHandle {
  public:
   HookHandle() = default;
-  explicit HookHandle(std::weak_ptr<Function> hook) : hook_(std::move(hook)) {}
   /// Does nothing if the hook or its tensor is gone already.
   void remove();
 
  private:
+  friend HookHandle detail::add_hook(const Tensor& x, Function hook);
+
   std::weak_ptr<Function> hook_;
 };
 
@@ -30,12 +36,9 @@ class HookHandle {
 template <std::invocable<const Tensor&> Hook>
 HookHandle register_hook(const Tensor& x, Hook hook) {
   if constexpr (std::is_void_v<std::invoke_result_t<Hook, const Tensor&>>) {
-    return register_hook(x, [hook](const Tensor& gradient) mutable {
-      hook(gradient);
-      return Tensor();
-    });
+    return detail::add_void_hook(x, std::move(hook));
   } else {
-    return HookHandle(detail::add_hook(x, std::move(hook)));
+    return detail::add_hook(x, std::move(hook));
   }
 }
 

@@ -5,6 +5,20 @@
 #include "tapewind/nn/module.hpp"
 #include "tapewind/ops/convolution.hpp"
 
+namespace tapewind::detail {
+
+// A pooling op with its arguments.
+template <auto pool, class Window, class Options>
+struct Pooling : nn::Stateless {
+  explicit Pooling(Window window, const Options& options = {}) : window(window), options(options) {}
+  Tensor operator()(const Tensor& x) const { return pool(x, window, options); }
+
+  Window window;
+  Options options;
+};
+
+}  // namespace tapewind::detail
+
 namespace tapewind::nn {
 
 struct Conv1d : Module {
@@ -39,26 +53,16 @@ struct ConvTranspose2d : Module {
   ConvTransposeOptions options;
 };
 
-/// A pooling op with its arguments.
-template <auto pool, class Window, class Options>
-struct Pooling : Stateless {
-  explicit Pooling(Window window, const Options& options = {}) : window(window), options(options) {}
-  Tensor operator()(const Tensor& x) const { return pool(x, window, options); }
-
-  Window window;
-  Options options;
-};
-
-struct MaxPool1d : Pooling<max_pool1d, int64_t, Pool1dOptions> {
+struct MaxPool1d : detail::Pooling<max_pool1d, int64_t, Pool1dOptions> {
   using Pooling::Pooling;
 };
-struct MaxPool2d : Pooling<max_pool2d, Pair, PoolOptions> {
+struct MaxPool2d : detail::Pooling<max_pool2d, Pair, PoolOptions> {
   using Pooling::Pooling;
 };
-struct AvgPool1d : Pooling<avg_pool1d, int64_t, Pool1dOptions> {
+struct AvgPool1d : detail::Pooling<avg_pool1d, int64_t, Pool1dOptions> {
   using Pooling::Pooling;
 };
-struct AvgPool2d : Pooling<avg_pool2d, Pair, PoolOptions> {
+struct AvgPool2d : detail::Pooling<avg_pool2d, Pair, PoolOptions> {
   using Pooling::Pooling;
 };
 

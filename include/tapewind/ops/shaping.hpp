@@ -59,6 +59,10 @@ struct PadOptions {
 /// A negative width cuts.
 Tensor pad(const Tensor& x, const std::vector<int64_t>& widths, const PadOptions& options = {});
 
+/// Copies of x side by side: `counts` of them along its last axes. If there are more counts than
+/// axes, x gains axes at the front. This is also PyTorch's `x.repeat(counts)`.
+Tensor tile(const Tensor& x, const Shape& counts);
+
 /// Reverses each of the axes.
 Tensor flip(const Tensor& x, const Axes& axes);
 

@@ -24,6 +24,8 @@ class Family {
     add(name, call, bad);
     rows.back().differentiable = false;
   }
+  // Of the row that was added last.
+  void optional(std::vector<std::size_t> inputs) { rows.back().optional = std::move(inputs); }
 
   Rows rows;
 
@@ -101,6 +103,7 @@ void add_rearrangements(Family& f) {
   f.add("flatten", CALL(flatten(in[0], 1)), {{{of({2})}, "out of range"}});
   f.add("split", CALL(split(in[0], {1, 3}, 1)[1]), {{{of({2, 5})}, "sum to 5"}});
   f.add("chunk", CALL(chunk(in[0], 2, -1)[1]));
+  f.add("tile", CALL(tile(in[0], {2, 1, 1, 3})));
   f.add("flip", CALL(flip(in[0], {1, -1})), {{{of({2, 2})}, "twice"}});
   f.add("tril", CALL(tril(in[0], -1)), {{{of({2})}, "needs two axes"}});
   f.add("triu", CALL(triu(in[0], 1)));
@@ -142,16 +145,20 @@ void add_windows(Family& f) {
          {{of({1, 2, 2, 4}), of({2, 2, 3, 3})}, "spans 3 does not fit in 2"},
          {{of({2, 4}), of({2, 2, 3, 3})}, "must be [n, channels, height, width]"},
          {{of({2, 4, 4}), of({2, 2, 3, 3}), of({3})}, "must be [2], one per channel"}});
+  f.optional({2});
   f.take({{of({1, 4, 4, 4}), of({2, 2, 3, 2}), of({2})}},
          {{faint({5, 6, 17, 40}), faint({10, 3, 3, 4}), of({10})}});
   f.add("conv2d_everything", CALL(conv2d(in[0], in[1], in[2], {{2, 3}, {1, 2}, {1, 2}, 2})),
         {{{of({4, 4, 4}), of({3, 2, 1, 1}), of({3})}, "groups is 2"}});
+  f.optional({2});
   f.take({{of({2, 2, 6}), of({4, 1, 2}), of({4})}, {of({2, 3}), of({2, 1, 2}), of({2})}});
   f.add("conv1d", CALL(conv1d(in[0], in[1], in[2], {2, 1, 2, 2})));
+  f.optional({2});
   f.take({{of({1, 2, 2, 3}), of({2, 2, 3, 2}), of({4})}},
          {{faint({3, 6, 9, 11}), faint({6, 5, 4, 3}), of({10})}});
   f.add("conv_transpose2d",
         CALL(conv_transpose2d(in[0], in[1], in[2], {{2, 1}, {1, 0}, 1, {1, 2}, 2})));
+  f.optional({2});
 
   f.take({{of({1, 2, 5, 4})}, {of({1, 3, 2})}, {of({0, 1, 3, 3})}}, {{of({3, 5, 28, 30})}});
   f.add("max_pool2d", CALL(max_pool2d(in[0], 2)), {{{of({1, 1, 3})}, "does not fit"}});
@@ -171,16 +178,20 @@ void add_norms_and_attention(Family& f) {
          {{of({70, 2, 3}), of({2, 3}), of({2, 3})}});
   f.add("layer_norm", CALL(layer_norm(in[0], {2, 3}, optional_input(in, 1), optional_input(in, 2))),
         {{{of({3, 2})}, "must end in [2, 3]"}, {{of({2, 3}), of({3})}, "weight must be [2, 3]"}});
+  f.optional({1, 2});
   f.take({{of({2, 3}), of({3})}, {of({3})}}, {{of({70, 3}), of({3})}});
   f.add("rms_norm", CALL(rms_norm(in[0], {3}, optional_input(in, 1), 0.01)));
+  f.optional({1});
   f.take({{of({3, 2, 2}), of({2}), of({2})}, {of({4, 2})}, {of({0, 2}), of({2}), of({2})}},
          {{of({4, 5, 3, 7}), of({5}), of({5})}});
   f.add("batch_norm",
         CALL(batch_norm(in[0], {}, {}, optional_input(in, 1), optional_input(in, 2),
                         {.training = true})),
         {{{of({1, 2})}, "more than one value per channel"}, {{of({2})}, "[n, channels, ...]"}});
+  f.optional({1, 2});
   f.take({{of({3, 2, 2}), fixed({2}, -1, 1), fixed({2}, 1, 2), of({2}), of({2})}});
   f.add("batch_norm_eval", CALL(batch_norm(in[0], in[1], in[2], in[3], in[4])));
+  f.optional({3, 4});
 
   f.take({{of({2, 3, 2}), of({2, 4, 2}), of({2, 4, 1})}, {of({2, 2, 2}), of({1, 2}), of({1, 2})}},
          {{of({2, 3, 17, 8}), of({2, 3, 17, 8}), of({2, 3, 17, 5})}});
@@ -193,6 +204,7 @@ void add_norms_and_attention(Family& f) {
   f.add("attention_masked",
         CALL(scaled_dot_product_attention(in[0], in[1], in[2], {.mask = in[3]})),
         {{{of({4, 2}), of({2, 2}), of({2, 3}), mask({3})}, "broadcast to [4, 2]"}});
+  f.optional({3});
 }
 
 void add_losses(Family& f) {
@@ -208,11 +220,13 @@ void add_losses(Family& f) {
   f.take({{of({2, 3}), Arg{{2, 3}, 0, 1}, fixed({2, 1}, 1, 2), fixed({3}, 1, 2)}});
   f.add("bce_weighted",
         CALL(binary_cross_entropy_with_logits(in[0], in[1], {Reduction::sum, in[2], in[3]})));
+  f.optional({2, 3});
   f.take({{of({7, 3}), indices({7}, 3), fixed({3}, 1, 2)}, {of({2, 3, 2}), indices({2, 2}, 3)}});
   f.add("nll_loss",
         CALL(nll_loss(in[0], in[1], {.ignore_index = 1, .weight = optional_input(in, 2)})),
         {{{of({2, 3}), of({2, 3})}, "must be integer classes [2]"},
          {{of({2, 3}), Arg{{2}, 3, 4, Arg::Kind::index}}, "3 is out of range"}});
+  f.optional({2});
 }
 
 }  // namespace

@@ -107,6 +107,7 @@ Row loss_row(const std::string& name, const CrossEntropyOptions& options) {
     row.samples.push_back({of({2, 3, 2}), positive({2, 3, 2}), weights});
   }
   if (options.reduction != Reduction::mean) row.samples.push_back({of({0, 3}), indices({0}, 3)});
+  row.optional = {2};
   return row;
 }
 
@@ -149,7 +150,8 @@ Rows network_rows() {
                 "linear: x is [16, 780] but weight is [300, 784]; the last axis of x must be 784"},
                {{of({2, 3}), of({4, 3}), of({3})}, "bias must be [4]"},
                {{of({2, 3}), of({3})}, "must be [out, in]"}},
-       .large = {{small({16, 100}), small({37, 100}), small({37})}}},
+       .large = {{small({16, 100}), small({37, 100}), small({37})}},
+       .optional = {2}},
       softmax_row("softmax", -1, SoftmaxAlgorithm::accurate),
       softmax_row("softmax_first", 0, SoftmaxAlgorithm::accurate),
       softmax_row("softmax_fast", 1, SoftmaxAlgorithm::fast),

@@ -44,6 +44,7 @@ struct Row {
   std::vector<BadSample> bad{};
   std::vector<Sample> large{};  // For values, and for comparing devices.
   bool differentiable = true;
+  std::vector<std::size_t> optional{};  // The inputs that may be undefined.
 };
 using Rows = std::vector<Row>;
 
