@@ -36,7 +36,7 @@ Tensor joined_gradients(const Tensor& output, const Tensor& upstream, const Tens
 // Row i holds the derivatives of the output's element i.
 std::vector<std::vector<double>> jacobian_by_tape(const Tensor& output, const Tensors& inputs) {
   std::vector<std::vector<double>> rows;
-  std::vector<double> unit(static_cast<std::size_t>(output.numel()));
+  std::vector<double> unit = vector_of<double>(output.numel());
   for (double& element : unit) {
     element = 1;
     rows.push_back(joined_gradients(output, like(output, unit), inputs, {.retain_graph = true})
@@ -88,7 +88,7 @@ void check_order(const FunctionOfMany& function, const Tensors& inputs,
 
 // Fixed and uneven, so that errors do not cancel and the random stream is left alone.
 Tensor some_upstream(const Tensor& output) {
-  std::vector<double> elements(static_cast<std::size_t>(output.numel()));
+  std::vector<double> elements = vector_of<double>(output.numel());
   for (std::size_t i = 0; i < elements.size(); ++i) {
     elements[i] = std::cos(1.7 * static_cast<double>(i) + 0.4);
   }

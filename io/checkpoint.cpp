@@ -118,6 +118,9 @@ void Checkpoint::load(const std::filesystem::path& path) {
     auto next = parts_.begin();
     try {
       for (; next != parts_.end(); ++next) next->second.load(saved[next->first]);
+    } catch (const OutOfMemory&) {
+      undo();
+      throw;
     } catch (const Error& error) {
       undo();
       fail("its part {} does not fit: {}", excerpt(next->first), std::string(error.what()));

@@ -21,11 +21,13 @@ template <class Work>
 auto naming_file(const std::filesystem::path& path, Work work) {
   try {
     return work();
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(path.string() + ": " + error.what());
   } catch (const Error& error) {
     const std::string_view cause = error.what();
     fail("{}{} {}", path.string(), cause.starts_with("line ") ? "," : ":", cause);
   } catch (const std::bad_alloc&) {
-    fail("{}: does not fit in memory", path.string());
+    throw OutOfMemory(path.string() + ": does not fit in memory");
   }
 }
 

@@ -34,7 +34,7 @@ struct Position {
 };
 
 void require_permutation(const Tensor& order) {
-  std::vector<bool> seen(static_cast<std::size_t>(order.numel()));
+  std::vector<bool> seen = vector_of<bool>(order.numel());
   for (const int64_t row : order.to_vector<int64_t>()) {
     if (row < 0 || row >= order.numel() || seen[static_cast<std::size_t>(row)]) {
       fail("Batches: the saved order does not name each row once");

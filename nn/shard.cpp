@@ -8,11 +8,20 @@
 namespace tapewind::detail {
 namespace {
 
-// The outermost first. They are held weakly, since a pass may end on another thread.
-std::vector<std::weak_ptr<std::atomic<int64_t>>>& passes_under_way() {
-  thread_local std::vector<std::weak_ptr<std::atomic<int64_t>>> passes;
-  std::erase_if(passes, [](const auto& pass) { return pass.expired(); });
-  return passes;
+// They are held weakly, since a pass may end on another thread.
+using Passes = std::vector<std::weak_ptr<std::atomic<int64_t>>>;
+
+// The outermost first. Null for a destructor that runs after this thread's list has gone.
+Passes* passes_under_way() {
+  static constinit thread_local bool has_gone = false;
+  struct Holder {
+    ~Holder() { has_gone = true; }
+    Passes passes;
+  };
+  if (has_gone) return nullptr;
+  thread_local Holder holder;
+  std::erase_if(holder.passes, [](const auto& pass) { return pass.expired(); });
+  return &holder.passes;
 }
 
 }  // namespace
@@ -32,19 +41,21 @@ Tensor own_rows(const Shard& shard, const Tensor& order, int64_t rows, int64_t b
   if (shard.count == 1) return order;
   std::vector<int64_t> all = (order.defined() ? order : arange(rows)).to_vector<int64_t>();
   if (shard.group != nullptr) shard.group->agree_on_order(all, batch_size);
-  std::vector<int64_t> own;
+  std::size_t kept = 0;
   for (int64_t position = 0; position < rows; ++position) {
     if (position % batch_size % shard.count != shard.index) continue;
-    own.push_back(all[static_cast<std::size_t>(position)]);
+    all[kept++] = all[static_cast<std::size_t>(position)];
   }
-  return tensor(own, {std::ssize(own)});
+  return tensor(std::span(all).first(kept), {kept});
 }
 
-BatchInHand::BatchInHand() { passes_under_way().emplace_back(rows_); }
+BatchInHand::BatchInHand() {
+  if (Passes* passes = passes_under_way()) passes->emplace_back(rows_);
+}
 
 std::optional<int64_t> rows_in_hand() {
-  const auto& passes = passes_under_way();
-  const auto rows = passes.empty() ? nullptr : passes.back().lock();
+  const Passes* passes = passes_under_way();
+  const auto rows = passes == nullptr || passes->empty() ? nullptr : passes->back().lock();
   return rows ? std::optional(rows->load()) : std::nullopt;
 }
 

@@ -90,7 +90,7 @@ SequenceResult unrolled_sequence(Recurrent layer, const Tensor& x, const RnnStat
       input_share(layer, running.defined() ? where(running, x, 0) : x, weights);
 
   RnnState last = or_zeros(layer.cell, state, {x.size(1), weights.w_hh.size(1)}, x);
-  std::vector<Tensor> outputs(static_cast<std::size_t>(steps));
+  std::vector<Tensor> outputs = vector_of<Tensor>(steps);
   for (int64_t done = 0; done < steps; ++done) {
     const int64_t step = layer.reverse ? steps - 1 - done : done;
     RnnState next = advance(layer.cell, from_input[step], last, weights.w_hh, weights.b_hh);

@@ -32,7 +32,7 @@ Tensor sample(const io::OnnxInput& input, int64_t batch) {
     const Value& value = value_of(saving, input.example);
     return make_tensor(compute(map(identity_formula(), value.dtype), {value}, value));
   }
-  Integers rows(static_cast<std::size_t>(batch));
+  Integers rows = vector_of<int64_t>(batch);
   for (int64_t row = 0; row < batch; ++row) rows[row] = row % input.example.size(*input.batch_axis);
   return index_select(input.example.detach(), *input.batch_axis,
                       tensor(rows, {batch}, {.device = input.example.device()}));

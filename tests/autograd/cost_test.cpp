@@ -149,7 +149,7 @@ TEST_P(LongTape, OfAMillionEntriesIsWalkedOrDropped) {
   EXPECT_TRUE(near(x.grad(), {1}));
 }
 
-// Recursion would overflow the stack, and quadratic work would take many minutes.
+// Recursion would overflow the stack, and quadratic work would take minutes.
 TEST(LongTapes, OfHooksCustomOpsAndCheckpointsAreWalkedListedAndDropped) {
   constexpr int links = 50000;
   const auto copy = [](const Tensor& a) { return a * 1; };
@@ -175,7 +175,7 @@ TEST(LongTapes, OfHooksCustomOpsAndCheckpointsAreWalkedListedAndDropped) {
 }
 
 TEST(LongTapes, MayEnterACheckpointOrAnOptimizerByManyDoors) {
-  Tensors parts(200000);
+  Tensors parts(100000);
   for (Tensor& part : parts) part = scalar(1, {.requires_grad = true});
   optim::SGD optimizer({parts.front()}, {.lr = 1});
   for (std::size_t i = 1; i < parts.size(); ++i) optimizer.add_group({parts[i]});

@@ -3,6 +3,7 @@
 #include <array>
 #include <numbers>
 
+#include "tests/io/files.hpp"
 #include "tests/misuse/refusal.hpp"
 
 // The expression must throw an Error for each `n` that is far too large or far too small.
@@ -251,6 +252,13 @@ TEST(ExtremeIntegersOnTheHost, MakeOneBatch) {
   Batches batches(rows, rows);
   StateDict state = batches.state_dict();
   EXPECT_REFUSED_WHEN_WILD(state["served"] = tensor({n}, {}), batches.load_state_dict(state));
+}
+
+TEST(ExtremeIntegersOnTheHost, ThatASaveHasNoRoomForAreOutOfMemory) {
+  const TemporaryFolder folder;
+  const Tensor vast = expand(scalar(1), {two_to(50)});
+  EXPECT_THROW(io::save_npy(folder.path() / "file", vast), OutOfMemory);
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
 }
 
 TEST(ExtremeIntegersOnTheHost, AreNoStridesOfBorrowedMemory) {

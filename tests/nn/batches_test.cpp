@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <thread>
 
 #include "tests/support/testing.hpp"
 
@@ -81,6 +82,24 @@ TEST_P(BatchesOfData, RefuseDataThatDoesNotPairUp) {
   EXPECT_TRUE(refuses([] { Batches(scalar(1), scalar(1)); }, "their first axes"));
   EXPECT_TRUE(refuses([] { Batches(zeros({3}), zeros({3}), {.size = 0}); }, "size is 0"));
   EXPECT_TRUE(refuses([] { Batches(zeros({3}), zeros({3}), {.device = cuda(4096)}); }, "cuda"));
+}
+
+TEST(ShardedBatches, AreServedWhileTheirThreadEnds) {
+  struct LastPass {
+    void run() const {
+      for (const Batch& batch : Batches(ones({4}), ones({4}), {.size = 2, .shard = {0, 2}})) {
+        rows += batch.inputs.numel();
+      }
+    }
+    ~LastPass() { run(); }
+    int64_t& rows;
+  };
+  int64_t rows = 0;
+  std::thread([&] {
+    thread_local const LastPass last{rows};
+    last.run();
+  }).join();
+  EXPECT_EQ(rows, 4);
 }
 
 }  // namespace
