@@ -1,6 +1,8 @@
 #include "backends/cuda/runtime/allocator.hpp"
 
 #include <algorithm>
+#include <cstdlib>
+#include <string_view>
 
 #include "backends/cuda/runtime/handles.hpp"
 #include "core/fail.hpp"
@@ -12,8 +14,16 @@ namespace {
 
 constexpr std::size_t mebibyte = std::size_t{1} << 20U;
 
+// For a memory checker, which sees a stray access only if it leaves the block.
+bool wants_exact_blocks() {
+  const char* setting = std::getenv("TAPEWIND_EXACT_BLOCKS");
+  return setting != nullptr && std::string_view(setting) == "1";
+}
+
 // The host pool's classes waste up to a fifth, which large blocks cannot afford.
 std::size_t block_size(std::size_t bytes) {
+  static const bool is_exact = wants_exact_blocks();
+  if (is_exact) return bytes;
   constexpr std::size_t smallest = 512;
   constexpr std::size_t large_step = 16 * mebibyte;
   if (bytes > 4 * large_step) return (bytes + large_step - 1) / large_step * large_step;
