@@ -91,7 +91,7 @@ void* allocate_from_system(std::size_t bytes) {
   }
   if (block == nullptr) {
     std::free(reserve.exchange(nullptr));
-    fail_for_lack_of_memory(cpu(), bytes);
+    fail_for_lack_of_memory(cpu(), request_for(bytes));
   }
   growth += rounded(bytes);
   return block;

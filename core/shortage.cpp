@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/backend.hpp"
 #include "tapewind/tensor.hpp"
 
@@ -11,20 +13,22 @@ void release_plan_memory() noexcept {
   if (plan_memory_releaser != nullptr) plan_memory_releaser();
 }
 
-std::string in_units(double bytes) {
-  constexpr double mebibyte = 1 << 20;
-  return bytes < mebibyte ? fmt::format("{:.0f} bytes", bytes)
-                          : fmt::format("{:.1f} MiB", bytes / mebibyte);
+std::string in_units(std::size_t bytes) {
+  constexpr std::size_t mebibyte = 1 << 20;
+  return bytes < mebibyte ? fmt::format("{} bytes", bytes)
+                          : fmt::format("{:.1f} MiB", static_cast<double>(bytes) / mebibyte);
 }
 
-void fail_for_lack_of_memory(Device device, std::size_t asked_for, std::string_view more) {
+std::string request_for(std::size_t bytes) { return in_units(bytes) + " were asked for"; }
+
+void fail_for_lack_of_memory(Device device, std::string_view request, std::string_view more) {
+  const auto in_use =
+      static_cast<std::size_t>(std::max<int64_t>(backend_for(device).memory_usage().in_use, 0));
   throw OutOfMemory(
-      fmt::format("{} is out of memory: {} were asked for, with {} in use{}; drop tensors or use a "
-                  "smaller batch",
-                  to_string(device), in_units(static_cast<double>(asked_for)),
-                  in_units(static_cast<double>(backend_for(device).memory_usage().in_use)), more));
+      fmt::format("{} is out of memory: {}, with {} in use{}; drop tensors or use a smaller batch",
+                  to_string(device), request, in_units(in_use), more));
 }
 
-void refuse_vector(std::size_t bytes) { fail_for_lack_of_memory(cpu(), bytes); }
+void refuse_vector(std::size_t bytes) { fail_for_lack_of_memory(cpu(), request_for(bytes)); }
 
 }  // namespace tapewind::detail

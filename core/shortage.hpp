@@ -16,10 +16,11 @@ void release_plan_memory() noexcept;
 using Releaser = void (*)() noexcept;
 inline constinit thread_local Releaser plan_memory_releaser = nullptr;
 
-std::string in_units(double bytes);
+std::string in_units(std::size_t bytes);
+std::string request_for(std::size_t bytes);
 
-// Throws OutOfMemory. `more` may continue the sentence that gives the sizes.
-[[noreturn]] void fail_for_lack_of_memory(Device device, std::size_t asked_for,
+// Throws OutOfMemory, which tells of the request and of the size in use, followed by `more`.
+[[noreturn]] void fail_for_lack_of_memory(Device device, std::string_view request,
                                           std::string_view more = {});
 
 }  // namespace tapewind::detail

@@ -21,7 +21,8 @@ function(tapewind_add_cpu_level level)
     TAPEWIND_LEVEL=${level} Eigen=tapewind_eigen_${level} EIGEN_FAST_MATH=0 EIGEN_NO_DEBUG)
   target_compile_options(tapewind_cpu_${level} PRIVATE
     ${ARGN} -O2 -ffp-contract=off -fno-math-errno
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-ignored-attributes>)
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-ignored-attributes>
+    $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>) # Instrumented loops do not unroll.
   set_property(TARGET tapewind_cpu APPEND PROPERTY TAPEWIND_LEVELS ${level})
 endfunction()
 

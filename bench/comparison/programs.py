@@ -39,7 +39,8 @@ def build_libtorch_peer(libtorch: Path) -> Path:
         command.append("-ltorch_cuda")
 
     stamp = program.with_suffix(".made-from")
-    made_from = repr([command, source.stat().st_mtime, (library / "libtorch.so").stat().st_mtime])
+    inputs = [*sorted(PEERS.glob("*.[ch]pp")), library / "libtorch.so"]
+    made_from = repr([command, [file.stat().st_mtime for file in inputs]])
     if not (program.exists() and stamp.exists() and stamp.read_text() == made_from):
         BUILD.mkdir(parents=True, exist_ok=True)
         subprocess.run(command, check=True)

@@ -30,8 +30,12 @@ std::size_t block_size(std::size_t bytes) {
   return pool::class_bytes(pool::size_class(std::max(bytes, smallest)));
 }
 
+// Both are 0 if the GPU no longer answers.
 struct DeviceMemory {
-  DeviceMemory() { check(cudaMemGetInfo(&free, &total), "measuring free memory"); }
+  explicit DeviceMemory(int device) {
+    const CurrentDevice current(device);
+    if (cudaMemGetInfo(&free, &total) != cudaSuccess) static_cast<void>(cudaGetLastError());
+  }
   std::size_t free = 0;
   std::size_t total = 0;
 };
@@ -40,16 +44,9 @@ struct DeviceMemory {
 
 void* Allocator::allocate(std::size_t bytes) {
   if (void* memory = try_to_allocate(block_size(bytes))) return memory;
-  release_plan_memory();
-  trim();
+  release_caches();
   if (void* memory = try_to_allocate(block_size(bytes))) return memory;
-
-  const CurrentDevice current(device_);
-  const DeviceMemory memory;
-  fail_for_lack_of_memory(
-      cuda(device_), bytes,
-      fmt::format(" here and {} of {} free", in_units(static_cast<double>(memory.free)),
-                  in_units(static_cast<double>(memory.total))));
+  run_out(request_for(bytes));
 }
 
 void* Allocator::try_to_allocate(std::size_t size) {
@@ -94,9 +91,21 @@ void Allocator::trim() {
   }
 }
 
-bool Allocator::crowds_the_driver() {
-  const CurrentDevice current(device_);
-  return usage().cached != 0 && DeviceMemory().free < 1024 * mebibyte;
+void Allocator::release_caches() {
+  release_plan_memory();
+  trim();
+}
+
+bool Allocator::is_nearly_full() const {
+  const DeviceMemory memory(device_);
+  return memory.total != 0 && memory.free < 1024 * mebibyte;
+}
+
+void Allocator::run_out(const std::string& request) const {
+  const DeviceMemory memory(device_);
+  fail_for_lack_of_memory(
+      cuda(device_), request,
+      fmt::format(" here and {} of {} free", in_units(memory.free), in_units(memory.total)));
 }
 
 MemoryUsage Allocator::usage() {

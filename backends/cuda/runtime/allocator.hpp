@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -33,16 +34,21 @@ class Allocator {
   void trim();
 
   // The driver and NVIDIA's libraries allocate by themselves, to load code for instance, and fail
-  // in many ways when spare blocks fill the GPU. So `work` gets a second try without those.
+  // in many ways when the GPU is full. So `work` gets a second try, after the caches have gone.
   template <class Work>
   auto making_room_for(const Work& work) {
-    try {
-      return work();
-    } catch (const Error&) {
-      if (!crowds_the_driver()) throw;
+    for (bool is_last_try = false;; is_last_try = true) {
+      try {
+        return work();
+      } catch (const OutOfMemory&) {
+        throw;
+      } catch (const Error& error) {
+        if (!is_nearly_full()) throw;
+        if (is_last_try)
+          run_out(std::string("NVIDIA's libraries found no room (") + error.what() + ")");
+      }
+      release_caches();
     }
-    trim();
-    return work();
   }
 
   MemoryUsage usage();
@@ -55,7 +61,9 @@ class Allocator {
   };
   // Null if there is no spare block, and the driver has no room.
   void* try_to_allocate(std::size_t size);
-  bool crowds_the_driver();
+  void release_caches();
+  bool is_nearly_full() const;
+  [[noreturn]] void run_out(const std::string& request) const;
 
   int device_;
   std::mutex mutex_;
