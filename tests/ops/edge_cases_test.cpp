@@ -134,6 +134,7 @@ TEST_P(Edges, TiesShareTheGradient) {
 
 TEST_P(Edges, ReductionsOfCloseNumbersAndOfNothing) {
   EXPECT_TRUE(near(var(values({1000001, 1000002, 1000003}), 0), {1}));
+  EXPECT_TRUE(near(var(values({1000001, 1000002, 1000002}), 0), {1.0 / 3}));  // Its mean rounds.
   const Tensor nothing = values({}, {0});
   EXPECT_TRUE(near(sum(nothing), {0}));
   EXPECT_TRUE(near(mean(nothing), {not_a_number}));

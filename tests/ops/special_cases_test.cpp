@@ -27,6 +27,33 @@ TEST_P(SpecialCases, GradientsAtZeroAreFinite) {
   EXPECT_TRUE(near(kl_div(values({-inf, -1}), values({0, 1}), {Reduction::sum}), {1}));
 }
 
+// Finite differences cannot choose a side, so these are PyTorch's choices.
+TEST_P(SpecialCases, KinksTakePyTorchsSlope) {
+  const Tensor zero = leaf({0});
+  EXPECT_TRUE(near(with_gradient([](auto& x) { return relu(x); }, zero), {0, 0}));
+  EXPECT_TRUE(near(with_gradient([](auto& x) { return abs(x); }, zero), {0, 0}));
+  EXPECT_TRUE(near(with_gradient([](auto& x) { return leaky_relu(x, 0.1); }, zero), {0, 0.1}));
+  EXPECT_TRUE(near(with_gradient([](auto& x) { return elu(x, 2); }, zero), {0, 2}));
+  EXPECT_TRUE(near(with_gradient([](auto& x) { return minimum(x, 0); }, zero), {0, 0.5}));
+  EXPECT_TRUE(near(with_gradient([&](auto& x) { return l1_loss(x, values({0})); }, zero), {0, 0}));
+  EXPECT_TRUE(
+      near(with_gradient([](auto& x) { return max(x); }, leaf({1, not_a_number, not_a_number})),
+           {not_a_number, 0, 0.5, 0.5}));
+}
+
+TEST_P(SpecialCases, ActivationsAreStraightFarFromZero) {
+  const std::vector<Function> activations{
+      [](auto& x) { return elu(x); },     [](auto& x) { return softplus(x); },
+      [](auto& x) { return silu(x); },    [](auto& x) { return log_sigmoid(x); },
+      [](auto& x) { return gelu(x); },    [](auto& x) { return gelu_tanh(x); },
+      [](auto& x) { return sigmoid(x); }, [](auto& x) { return tanh(x); }};
+  const Tensor x = leaf({-200, 200});
+  for (const Function& activation : activations) {
+    const Tensor slope = grad(sum(activation(x)), {x}, {.create_graph = true})[0];
+    EXPECT_TRUE(near(grad(sum(slope), {x})[0], {0, 0}));
+  }
+}
+
 TEST_P(SpecialCases, LargeAndTinyArgumentsKeepTheirPrecision) {
   EXPECT_TRUE(near(layer_norm(values({10000, 10001, 10002}), {3}), {-1.224736, 0, 1.224736}));
   EXPECT_TRUE(near(with_gradient([](auto& x) { return softplus(x); }, leaf({-100, 0, 100})),
@@ -61,6 +88,10 @@ TEST_P(SpecialCases, IntegersAndNanKeepTheirOrder) {
   EXPECT_TRUE(near(sort(x).indices, {2, 0, 3, 1}));
   EXPECT_TRUE(near(topk(x, 3).indices, {1, 0, 3}));
   EXPECT_TRUE(near(min(x), {not_a_number}));
+  for (const auto& [a, b] : {std::pair{x, x[0]}, std::pair{x[0], x}}) {
+    EXPECT_TRUE(near(minimum(a, b), {1, not_a_number, -inf, 1}));
+    EXPECT_TRUE(near(maximum(a, b), {1, not_a_number, 1, 1}));
+  }
   EXPECT_TRUE(near(round(values({0.5, 1.5, -2.5})), {0, 2, -2}));
 }
 
