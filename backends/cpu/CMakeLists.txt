@@ -15,7 +15,8 @@ target_link_libraries(tapewind PRIVATE Threads::Threads)
 # and the files are optimised in every build type, which leaves no call to the standard library's.
 function(tapewind_add_cpu_level level)
   tapewind_add_layer(cpu_${level}
-    kernels/maps.cpp kernels/products.cpp kernels/reductions.cpp kernels/sparse.cpp)
+    kernels/maps.cpp kernels/products.cpp kernels/reductions.cpp kernels/softmax.cpp
+    kernels/sparse.cpp)
   target_link_libraries(tapewind_cpu_${level} PRIVATE Eigen3::Eigen)
   target_compile_definitions(tapewind_cpu_${level} PRIVATE
     TAPEWIND_LEVEL=${level} Eigen=tapewind_eigen_${level} EIGEN_FAST_MATH=0 EIGEN_NO_DEBUG)

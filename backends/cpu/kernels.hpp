@@ -176,6 +176,8 @@ void install_products(Kernels& kernels);
 template <Level>
 void install_reductions(Kernels& kernels);
 template <Level>
+void install_softmax(Kernels& kernels);
+template <Level>
 void install_sparse(Kernels& kernels);
 
 // Those of the best level that the processor has and TAPEWIND_CPU_LEVEL allows.

@@ -24,6 +24,7 @@ Kernels kernels_at() {
   install_maps<level>(kernels);
   install_products<level>(kernels);
   install_reductions<level>(kernels);
+  install_softmax<level>(kernels);
   install_sparse<level>(kernels);
   return kernels;
 }
