@@ -21,8 +21,11 @@ namespace fs = std::filesystem;
 
 const Target own_route{.route = Route::own};
 
+// They are compiled and never run, so their working space need not outlive the call.
 std::vector<Step> steps_for(const Workload& workload, const Target& target) {
-  return steps_of(*workload.schedule(), target, [](std::size_t) { return nullptr; });
+  std::vector<std::vector<std::byte>> space;
+  return steps_of(*workload.schedule(), target,
+                  [&](std::size_t bytes) { return space.emplace_back(bytes).data(); });
 }
 
 Workload workload_named(std::string_view name) {
