@@ -82,6 +82,7 @@ TEST_P(Shortage, SaysHowMuchWasAskedForAndIsInUse) {
   const int64_t in_use = memory_usage(device()).in_use / mebibyte;
   EXPECT_GE(in_use, 96);
   EXPECT_TRUE(refuses(ask, "1073741824.0 MiB were asked for, with " + std::to_string(in_use)));
+  if (is_sanitized) return;  // Its `new` aborts where it should throw.
   EXPECT_TRUE(runs_out([&] { expand(held[0], {int64_t{1} << 50}).to_vector<float>(); }));
 }
 
