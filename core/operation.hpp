@@ -79,7 +79,8 @@ struct CrossEntropyBackward {
   bool operator==(const CrossEntropyBackward&) const = default;
 };
 
-// Inputs: any number of arrays, joined along the axis. They have the output's type.
+// Inputs: any number of arrays, joined along the axis. They have the output's type. One may lie in
+// its place in the output already.
 struct Concat {
   std::uint8_t axis = 0;
   bool operator==(const Concat&) const = default;

@@ -35,7 +35,8 @@ void execute(const Concat& concat, const Instruction& instruction) {
   int64_t start = 0;
   for (const Operand& part : instruction.inputs) {
     if (part.layout->numel == 0) continue;
-    copy(part, Slice(instruction.outputs[0], concat.axis, part.shape(), start, 1).operand());
+    const Slice place(instruction.outputs[0], concat.axis, part.shape(), start, 1);
+    if (place.operand().data() != part.data()) copy(part, place.operand());
     start += part.shape()[concat.axis];
   }
 }

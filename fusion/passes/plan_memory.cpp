@@ -2,6 +2,7 @@
 #include <map>
 #include <utility>
 
+#include "core/backend.hpp"
 #include "fusion/passes/passes.hpp"
 
 namespace tapewind::detail {
@@ -48,14 +49,45 @@ class Ranges {
   std::size_t size_ = 0;
 };
 
+// The array whose memory another one lies in, and how far in. Most are their own hosts.
+struct Seat {
+  Id host;
+  std::size_t shift = 0;
+};
+
+// A temporary that a Concat would copy is made in its place in the result.
+std::vector<Seat> seats_of(const Graph& graph) {
+  std::vector<Seat> seats;
+  for (Id array = 0; array < graph.arrays.size(); ++array) seats.push_back({array});
+  const std::vector<Id> producers = graph.producers();
+  const auto can_move = [&](const View& part) {
+    const Id producer = producers[part.array];
+    return producer != no_id && !graph.steps[producer].is<Concat>() && graph.is_whole(part) &&
+           !graph.arrays[part.array].held && seats[part.array].host == part.array;
+  };
+  for (const Step& step : graph.steps) {
+    const Id whole = step.outputs[0].array;
+    if (step.action.operation != Operation(Concat{0}) || graph.arrays[whole].held) continue;
+    std::size_t shift = 0;
+    for (const View& part : step.inputs) {
+      if (can_move(part) && shift % Schedule::vector_alignment == 0) {
+        seats[part.array] = {whole, shift};
+      }
+      shift += part.layout.numel * size_of(part.dtype);
+    }
+  }
+  return seats;
+}
+
 class MemoryPlanner {
  public:
-  explicit MemoryPlanner(const Graph& graph) : graph_(graph), lives_(graph.arrays.size()) {
+  explicit MemoryPlanner(const Graph& graph)
+      : graph_(graph), seats_(seats_of(graph)), lives_(graph.arrays.size()) {
     plan_.homes.resize(graph.arrays.size());
     for (const Step& step : graph.steps) {
       for (const View& input : step.inputs) {
         if (!input.is_array()) continue;
-        Life& life = lives_[input.array];
+        Life& life = lives_[host_of(input)];
         const bool shared =
             life.read && life.last_stage == step.stage && life.sole_last_reader != &step;
         life = {
@@ -79,12 +111,15 @@ class MemoryPlanner {
  private:
   using Home = MemoryPlan::Home;
 
+  // Of an array and those that it hosts.
   struct Life {
     bool read = false;
     std::size_t last_stage = 0;
     const Step* sole_last_reader = nullptr;
     bool given_up = false;  // Its memory has been freed, or handed on.
   };
+
+  Id host_of(const View& view) const { return seats_[view.array].host; }
 
   // Whether `step` may write `output` over the array, which is of the same size.
   bool can_overwrite(const Step& step, const View& output, Id array) const {
@@ -94,7 +129,7 @@ class MemoryPlanner {
     if (life.sole_last_reader != &step) return false;
     for (std::size_t index = 0; index < step.inputs.size(); ++index) {
       const View& input = step.inputs[index];
-      if (input.array != array) continue;
+      if (!input.is_array() || host_of(input) != array) continue;
       const bool in_step = step.is<Patch>()
                                ? index == 0
                                : step.takes_formula() && index >= step.first_formula_input();
@@ -111,7 +146,8 @@ class MemoryPlanner {
       return {Home::Kind::donor};
     }
     for (const View& input : step.inputs) {
-      if (in_arena(input) && graph_.arrays[input.array].bytes == array.bytes &&
+      if (in_arena(input) && host_of(input) == input.array &&
+          graph_.arrays[input.array].bytes == array.bytes &&
           can_overwrite(step, output, input.array)) {
         lives_[input.array].given_up = true;
         return plan_.homes[input.array];
@@ -122,16 +158,28 @@ class MemoryPlanner {
 
   void place_outputs(const Step& step) {
     for (const View& output : step.outputs) {
-      if (output.is_array()) plan_.homes[output.array] = home_for(step, output);
+      if (!output.is_array() || in_arena(output)) continue;
+      const auto [host, shift] = seats_[output.array];
+      Home& home = plan_.homes[host];
+      if (host == output.array) {
+        home = home_for(step, output);
+        continue;
+      }
+      if (home.kind != Home::Kind::arena) {
+        home = {Home::Kind::arena, ranges_.take(graph_.arrays[host].bytes)};
+      }
+      plan_.homes[output.array] = {Home::Kind::arena, home.offset + shift};
     }
   }
 
   void free_finished(const Step& step) {
     for (const std::vector<View>* views : {&step.inputs, &step.outputs}) {
       for (const View& view : *views) {
-        if (!in_arena(view) || lives_[view.array].last_stage > step.stage) continue;
-        if (std::exchange(lives_[view.array].given_up, true)) continue;
-        ranges_.give_back(plan_.homes[view.array].offset, graph_.arrays[view.array].bytes);
+        if (!in_arena(view)) continue;
+        const Id host = host_of(view);
+        Life& life = lives_[host];
+        if (life.last_stage > step.stage || std::exchange(life.given_up, true)) continue;
+        ranges_.give_back(plan_.homes[host].offset, graph_.arrays[host].bytes);
       }
     }
   }
@@ -141,6 +189,7 @@ class MemoryPlanner {
   }
 
   const Graph& graph_;
+  std::vector<Seat> seats_;
   std::vector<Life> lives_;
   Ranges ranges_;
   MemoryPlan plan_;

@@ -298,5 +298,23 @@ TEST(PlanMemory, ReusesTheArenaAlongAChain) {
             matrix);
 }
 
+TEST(PlanMemory, MakesThePartsOfAJoinedArrayInTheirPlaces) {
+  const Rewritten plan = rewritten({}, [](Operands& in) -> Tensors {
+    const Tensor first = sin(in.x);
+    return {exp(cat({first, in.y, cos(first)}))};
+  });
+  EXPECT_EQ(plan.memory.arena_bytes, 3 * sizeof(float) * 8 * 8);
+}
+
+TEST(PlanMemory, KeepsAJoinedArrayUntilItsPartsHaveBeenRead) {
+  const Rewritten plan = rewritten({}, [](Operands& in) -> Tensors {
+    const Tensor part = sin(in.x);
+    const Tensor twice = exp(cat({part, part}));
+    const Tensor turned = cos(cat({transpose(part, 0, 1), cos(part)}));
+    return {matmul(tanh(twice + turned), part)};
+  });
+  EXPECT_EQ(plan.count<detail::Concat>(), 2);
+}
+
 }  // namespace
 }  // namespace tapewind::test
