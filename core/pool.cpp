@@ -71,9 +71,10 @@ struct ThreadEnd {
 
 void* aligned_block(std::size_t bytes) {
   void* block = nullptr;
-  if (posix_memalign(&block, is_large(bytes) ? huge_page : alignment, bytes) != 0) return nullptr;
+  const bool fills_a_huge_page = bytes >= huge_page;
+  if (posix_memalign(&block, fills_a_huge_page ? huge_page : alignment, bytes) != 0) return nullptr;
 #if defined(__linux__)
-  if (is_large(bytes)) madvise(block, bytes, MADV_HUGEPAGE);
+  if (fills_a_huge_page) madvise(block, bytes, MADV_HUGEPAGE);
 #endif
   return block;
 }
