@@ -22,9 +22,13 @@ struct Examples {
   bool is_in_range(int64_t row) const { return labels[row] >= 0 && labels[row] < classes; }
 
   template <class Body>
-  void for_each_row(const Body& body) const {
+  void share_out(const Body& body) const {
     constexpr int64_t work_per_logit = 8;
-    parallel_for(count, 1, count * classes * work_per_logit, [&](Range rows) {
+    parallel_for(count, 1, count * classes * work_per_logit, body);
+  }
+  template <class Body>
+  void for_each_row(const Body& body) const {
+    share_out([&](Range rows) {
       for (int64_t row = rows.begin; row < rows.end; ++row) body(row);
     });
   }
@@ -38,9 +42,9 @@ struct Examples {
 
 template <class T>
 void forward(CrossEntropy::Total total, const Examples<T>& examples, T* loss, T* statistics) {
-  const auto log_sum_exp = kernels<T>().log_sum_exp;
-  examples.for_each_row([&](int64_t row) {
-    log_sum_exp(examples.logits + row * examples.classes, examples.classes, statistics + 2 * row);
+  examples.share_out([&](Range rows) {
+    kernels<T>().log_sum_exp(examples.logits + rows.begin * examples.classes, rows.size(),
+                             examples.classes, statistics + 2 * rows.begin);
   });
 
   double sum = 0;

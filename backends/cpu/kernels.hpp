@@ -53,8 +53,11 @@ inline constexpr std::size_t fn_count = static_cast<std::size_t>(Fn::where) + 1;
 struct MapKernels {
   std::array<MapKernel, fn_count> functions;  // Null for `constant` and `commit`.
   MapKernel copy;
+  // Pairs of functions that are common enough to save a pass for.
   MapKernel add_product;       // a + b * c
   MapKernel subtract_product;  // a - b * c
+  MapKernel relu_of_sum;       // relu(a + b)
+  MapKernel zero_if_at_most;   // a <= b ? 0 : c
 };
 
 // out[i] is made from row i of x, or from column i.
@@ -102,27 +105,20 @@ struct TileProduct {
   int64_t addend_row_stride;
 };
 
-// An element of a that is not 0, and where in a panel of b the row that it multiplies starts.
-template <class T>
-struct Nonzero {
-  T factor;
-  std::uint32_t offset;
-};
-
 template <class T>
 struct SparseKernels {
   static constexpr int fewest_vectors = 8;
   static constexpr int most_vectors = 12;
+  static constexpr int most_terms = 64;
+  static constexpr int most_rows = 384;
 
   // Copies x into a panel of `width` columns, which it may be already, and pads that with zeros.
   // Says whether every element is finite.
   bool (*pack)(const T* x, int64_t row_stride, int64_t rows, int64_t columns, T* panel,
                int64_t width);
-  // b is one panel, whose width in vectors grows from the fewest to the most along this array. In
-  // place of a, row i has the nonzeros from rows[i] up to rows[i + 1].
-  std::array<void (*)(TileProduct<T> product, const Nonzero<T>* const* rows),
-             most_vectors - fewest_vectors + 1>
-      multiply;
+  // b is one panel, whose width in vectors grows from the fewest to the most along this array. a
+  // has column stride 1.
+  std::array<void (*)(TileProduct<T> product), most_vectors - fewest_vectors + 1> multiply;
 };
 
 // The entries from `softmax_rows` on are for floating point only.
@@ -135,8 +131,8 @@ struct KernelsOf {
 
   void (*softmax_rows)(SoftmaxBlock<T> block);  // The rows follow each other with no gaps.
   void (*softmax_columns)(const SoftmaxBlock<T>& block);
-  // Writes the maximum, then log(sum(exp(x - maximum))).
-  void (*log_sum_exp)(const T* x, int64_t length, T* statistics);
+  // Writes each row's maximum, then its log(sum(exp(x - maximum))).
+  void (*log_sum_exp)(const T* x, int64_t rows, int64_t length, T* statistics);
   // out = scale * softmax(x), given what `log_sum_exp` wrote.
   void (*scaled_softmax)(const T* x, int64_t length, const T* statistics, T scale, T* out);
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/program.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/convert.hpp"
 
@@ -41,7 +42,7 @@ void Program<T>::make_uniform(Place place, T value) {
 template <class T>
 auto Program<T>::add_step(MapKernel kernel, const std::array<Place, 3>& operands, Place target)
     -> Place {
-  homes_[target] = Home::scratch;
+  homes_[target] = Home::undecided;
   steps_[step_count_++] = {kernel, operands, target};
   return target;
 }
@@ -82,27 +83,43 @@ void Program<T>::take_nodes(const Formula& formula, bool commits) {
       place_of_register_[target] = commits ? a : b;
     } else if (is_uniform(a) && is_uniform(b) && is_uniform(c)) {
       make_uniform(target, table.scalars[fn](uniforms_[a], uniforms_[b], uniforms_[c]));
-    } else if (!absorb_product(node.fn, a, b, target, formula)) {
+    } else if (!absorb_last_step(node.fn, {a, b, c}, target, formula)) {
       add_step(table.maps.functions[fn], {a, b, c}, target);
     }
     ++target;
   }
 }
 
-// Turns a multiplication that was the last step into a sum or difference with it.
+// Makes one step of a node and the last step, if nothing else reads that and a kernel does both.
 template <class T>
-bool Program<T>::absorb_product(Fn fn, Place a, Place b, Place target, const Formula& formula) {
-  if (step_count_ == 0 || (fn != Fn::add && fn != Fn::subtract)) return false;
+bool Program<T>::absorb_last_step(Fn fn, std::array<Place, 3> operands, Place target,
+                                  const Formula& formula) {
+  if (step_count_ == 0) return false;
   const MapKernels& maps = kernels<T>().maps;
   const Step last = steps_[step_count_ - 1];
+  const auto last_gives = [&](Place place, Fn first) {
+    return place == last.target && last.kernel == maps.functions[static_cast<std::size_t>(first)] &&
+           has_one_use(formula, place);
+  };
+  const auto is_plain_zero = [&](Place place) {
+    return homes_[place] == Home::uniform && uniforms_[place] == 0 &&
+           !std::signbit(uniforms_[place]);
+  };
+  auto [a, b, c] = operands;
+  const auto [x, y, unused] = last.operands;
   if (fn == Fn::add && a == last.target) std::swap(a, b);
-  if (b != last.target || last.kernel != maps.functions[static_cast<std::size_t>(Fn::multiply)] ||
-      !has_one_use(formula, b)) {
+  Step both;
+  if ((fn == Fn::add || fn == Fn::subtract) && last_gives(b, Fn::multiply)) {
+    both = {fn == Fn::add ? maps.add_product : maps.subtract_product, {a, x, y}, target};
+  } else if (fn == Fn::relu && last_gives(a, Fn::add)) {
+    both = {maps.relu_of_sum, {x, y, x}, target};
+  } else if (fn == Fn::where && is_plain_zero(b) && last_gives(a, Fn::less_equal)) {
+    both = {maps.zero_if_at_most, {x, y, c}, target};
+  } else {
     return false;
   }
   --step_count_;
-  add_step(fn == Fn::add ? maps.add_product : maps.subtract_product,
-           {a, last.operands[0], last.operands[1]}, target);
+  add_step(both.kernel, both.operands, target);
   return true;
 }
 
@@ -133,7 +150,7 @@ void Program<T>::take_results(const Formula& formula, const Ports& ports) {
 // Whether the step that computes `value` can put it in the output, and not in a temporary.
 template <class T>
 bool Program<T>::can_write_directly(Place value, const Port& output, const Ports& ports) const {
-  if (homes_[value] != Home::scratch || output.dtype != dtype_of<T>() ||
+  if (homes_[value] != Home::undecided || output.dtype != dtype_of<T>() ||
       output.plane.column_stride != 1) {
     return false;
   }
@@ -147,17 +164,31 @@ bool Program<T>::can_write_directly(Place value, const Port& output, const Ports
 
 template <class T>
 void Program<T>::share_out_scratch() {
-  for (std::size_t step = 0; step < step_count_; ++step) {
-    const Place target = steps_[step].target;
-    if (homes_[target] == Home::scratch) temporaries_[temporary_count_++] = target;
+  // Going backward, a temporary takes a block where it is last read, and leaves it where it is
+  // made.
+  std::array<std::uint8_t, max_places> block_of;
+  std::array<std::uint8_t, max_places> vacant;
+  std::size_t vacant_count = 0;
+  std::uint8_t block_count = 0;
+  const auto house = [&](Place place) {
+    if (homes_[place] != Home::undecided) return;
+    homes_[place] = Home::scratch;
+    temporaries_[temporary_count_++] = place;
+    block_of[place] = vacant_count != 0 ? vacant[--vacant_count] : block_count++;
+  };
+  for (std::size_t index = step_count_; index-- > 0;) {
+    const Step& step = steps_[index];
+    house(step.target);
+    if (homes_[step.target] == Home::scratch) vacant[vacant_count++] = block_of[step.target];
+    for (const Place operand : step.operands) house(operand);
   }
   if (temporary_count_ == 0) return;
   // Temporaries are a line further apart than they need be, or all would share the same cache sets.
   constexpr int64_t line = pool::alignment / sizeof(T);
-  const int64_t share = std::uint32_t{scratch_size} / static_cast<std::uint32_t>(temporary_count_);
+  const int64_t share = std::uint32_t{scratch_size} / block_count;
   block_size_ = std::min(largest_block, (share / line - 1) * line);
-  for (std::size_t i = 0; i < temporary_count_; ++i) {
-    planes_[temporaries_[i]] = {&scratch_[i * (block_size_ + line)], 0, 1};
+  for (const Place place : std::span(temporaries_.data(), temporary_count_)) {
+    planes_[place] = {&scratch_[block_of[place] * (block_size_ + line)], 0, 1};
   }
 }
 

@@ -31,7 +31,7 @@ class Program {
   static constexpr int64_t scratch_size = 24 * 1024 / sizeof(T);
   static constexpr int64_t largest_block = 4096 / sizeof(T);
 
-  enum class Home : std::uint8_t { uniform, port, scratch };
+  enum class Home : std::uint8_t { uniform, port, scratch, undecided };
 
   struct Step {
     MapKernel kernel;
@@ -42,7 +42,7 @@ class Program {
   void take_inputs(const Ports& ports);
   void take_nodes(const Formula& formula, bool commits);
   void take_results(const Formula& formula, const Ports& ports);
-  bool absorb_product(Fn fn, Place a, Place b, Place target, const Formula& formula);
+  bool absorb_last_step(Fn fn, std::array<Place, 3> operands, Place target, const Formula& formula);
   bool can_write_directly(Place value, const Port& output, const Ports& ports) const;
   void share_out_scratch();
 

@@ -144,6 +144,8 @@ void add_map_kernels(KernelsOf<T>& kernels) {
   kernels.maps.add_product = kernel_of<T>([](V a, V b, V c) { return add(a, multiply(b, c)); });
   kernels.maps.subtract_product =
       kernel_of<T>([](V a, V b, V c) { return subtract(a, multiply(b, c)); });
+  kernels.maps.relu_of_sum = kernel_of<T>([](V a, V b) { return larger(V{}, add(a, b)); });
+  kernels.maps.zero_if_at_most = kernel_of<T>([](V a, V b, V c) { return a <= b ? V{} : c; });
 }
 
 }  // namespace

@@ -22,50 +22,66 @@ struct Tiles {
   using V = Vector<T>;
 
   template <int height>
-  [[gnu::flatten, gnu::noinline]] void fill_strip(int64_t row) const {
-    const TileProduct<T> p = product;
-    const int64_t depth = p.k;
+  using Sums = std::array<std::array<V, vectors>, height>;
+
+  int64_t used_lanes() const { return ragged ? end - first : lanes<T>; }
+
+  template <int height>
+  Sums<height> sum_tile(Matrix<const T> a, const T* b) const {
+    const int64_t count = used_lanes();
+    const int64_t b_row_stride = product.b_row_stride;
+    const int64_t depth = product.k;
     if (depth < 1) __builtin_unreachable();
-    const int64_t count = ragged ? end - first : lanes<T>;
-    const T* panel = p.b + first / panel_width<T> * p.b_panel_stride + first % panel_width<T>;
-    const Matrix<const T> strip = p.a.from(row, 0);
-    for (int64_t column = first; column < end; column += vectors * lanes<T>) {
-      std::array<std::array<V, vectors>, height> sums;
-      // Walks the tile's place in a matrix.
-      const auto for_each_sum = [&](auto* matrix, int64_t stride, auto body) {
-        auto* corner = matrix + row * stride + column;
-        unroll<height>([&](int i) {
-          unroll<vectors>([&](int j) { body(sums[i][j], corner + i * stride + j * lanes<T>); });
-        });
-      };
-      unroll<height>([&](int i) { unroll<vectors>([&](int j) { sums[i][j] = V{}; }); });
-
-      const T* a = strip.data;
-      const T* b = panel;
+    Sums<height> sums;
+    unroll<height>([&](int i) { unroll<vectors>([&](int j) { sums[i][j] = V{}; }); });
 #pragma GCC unroll 2
-      for (int64_t term = 0; term < depth; ++term) {
-        std::array<V, vectors> b_row;
-        unroll<vectors>([&](int j) { b_row[j] = load(b + j * lanes<T>, count); });
-        unroll<height>([&](int i) {
-          const V factor = splat(a[i * strip.row_stride]);
-          unroll<vectors>([&](int j) { sums[i][j] = multiply_add(factor, b_row[j], sums[i][j]); });
-        });
-        a += strip.column_stride;
-        b += p.b_row_stride;
-      }
+    for (int64_t term = 0; term < depth; ++term) {
+      std::array<V, vectors> b_row;
+      unroll<vectors>([&](int j) { b_row[j] = load(b + j * lanes<T>, count); });
+      unroll<height>([&](int i) {
+        const V factor = splat(a.data[i * a.row_stride]);
+        unroll<vectors>([&](int j) { sums[i][j] = multiply_add(factor, b_row[j], sums[i][j]); });
+      });
+      a.data += a.column_stride;
+      b += b_row_stride;
+    }
+    return sums;
+  }
 
-      if (p.addend != nullptr && p.scale == 1) {
-        for_each_sum(p.addend, p.addend_row_stride,
-                     [&](V& sum, const T* addend) { sum += load(addend, count); });
-      } else if (p.addend != nullptr) {
-        for_each_sum(p.addend, p.addend_row_stride, [&](V& sum, const T* addend) {
-          sum = multiply_add(sum, splat(p.scale), load(addend, count));
-        });
-      } else if (p.scale != 1) {
-        for_each_sum(p.c, 0, [&](V& sum, T*) { sum *= p.scale; });
-      }
-      panel += p.b_panel_stride;
-      for_each_sum(p.c, p.c_row_stride, [&](V sum, T* place) { store(place, sum, count); });
+  template <int height>
+  void write_tile(Sums<height>& sums, int64_t row, int64_t column) const {
+    const int64_t count = used_lanes();
+    // Or GCC prepares all this before the sums, and then keeps part of b on the stack.
+    const TileProduct<T>& p = *opaque(&product);
+    const auto for_each_sum = [&](auto* matrix, int64_t stride, auto body) {
+      auto* line = matrix + row * stride + column;
+      unroll<height>([&](int i) {
+        if (i != 0) line += stride;
+        unroll<vectors>([&](int j) { body(sums[i][j], line + j * lanes<T>); });
+      });
+    };
+    const V scale = splat(p.scale);
+    if (p.addend != nullptr && p.scale == 1) {
+      for_each_sum(p.addend, p.addend_row_stride,
+                   [&](V& sum, const T* addend) { sum += load(addend, count); });
+    } else if (p.addend != nullptr) {
+      for_each_sum(p.addend, p.addend_row_stride, [&](V& sum, const T* addend) {
+        sum = multiply_add(sum, scale, load(addend, count));
+      });
+    } else if (p.scale != 1) {
+      for_each_sum(p.c, 0, [&](V& sum, T*) { sum *= scale; });
+    }
+    for_each_sum(p.c, p.c_row_stride, [&](V sum, T* place) { store(place, sum, count); });
+  }
+
+  template <int height>
+  [[gnu::flatten, gnu::noinline]] void fill_strip(int64_t row) const {
+    const Matrix<const T> strip = product.a.from(row, 0);
+    int64_t panel = first / panel_width<T> * product.b_panel_stride + first % panel_width<T>;
+    for (int64_t column = first; column < end; column += vectors * lanes<T>) {
+      Sums<height> sums = sum_tile<height>(strip, product.b + panel);
+      write_tile<height>(sums, row, column);
+      panel += product.b_panel_stride;
     }
   }
 
@@ -134,14 +150,9 @@ template <class T>
 template <class T>
 void transpose_square(const T* x, int64_t row_stride, int64_t rows, int64_t columns, T* out,
                       int64_t out_row_stride) {
-  eigen::PacketBlock<Packet<T>, lanes<T>> square;
+  const Square<T> square = load_transposed(x, row_stride, rows, columns);
   unroll<lanes<T>>([&](int i) {
-    square.packet[i] = packet(i < rows ? load(x + i * row_stride, columns) : Vector<T>{});
-  });
-  eigen::ptranspose(square);
-  unroll<lanes<T>>([&](int i) {
-    if (i >= columns) return;
-    store(out + i * out_row_stride, std::bit_cast<Vector<T>>(square.packet[i]), rows);
+    if (i < columns) store(out + i * out_row_stride, square[i], rows);
   });
 }
 
@@ -149,6 +160,7 @@ template <class T>
 [[gnu::flatten]] void transpose(const T* x, int64_t row_stride, int64_t rows, int64_t columns,
                                 T* out, int64_t out_row_stride) {
   constexpr int64_t side = lanes<T>;
+  constexpr int64_t ahead = 256 / sizeof(T);
   if (rows < side || columns < side) {
     for (int64_t row = 0; row < rows; row += side) {
       for (int64_t column = 0; column < columns; column += side) {
@@ -171,6 +183,12 @@ template <class T>
     }
     for (int64_t across = 0; across < columns; across += side) {
       const int64_t column = std::min(across, columns - side);
+      if (columns > 2 * ahead) {
+        // So many long rows at once are beyond them too. Past their end come the rows below.
+        const int64_t later =
+            across + ahead < columns ? ahead : side * row_stride + ahead - columns;
+        unroll<side>([&](int i) { prefetch(x, (row + i) * row_stride + across + later); });
+      }
       transpose_square(x + row * row_stride + column, row_stride, side, side,
                        out + column * out_row_stride + row, out_row_stride);
     }

@@ -201,13 +201,32 @@ template <class T>
 }
 
 template <class T>
-[[gnu::flatten]] void log_sum_exp(const T* x, int64_t length, T* statistics) {
-  const Vector<T> peak = fold<T, MaxOfNumbers<T>>(x, length);
-  const Vector<T> sum = fold<T, Sum<T>>(length, [=](int64_t at, int64_t count) {
-    return exp_of_negative(load(x + at, count) - peak);
-  });
-  statistics[0] = peak[0];
-  statistics[1] = std::log(sum[0]);
+[[gnu::flatten]] void log_sum_exp(const T* x, int64_t rows, int64_t length, T* statistics) {
+  for (int64_t first = 0; first < rows; first += lanes<T>) {
+    const int64_t height = std::min(lanes<T>, rows - first);
+    Vector<T> peaks = splat(MaxOfNumbers<T>::identity);
+    Vector<T> sums{};
+    if (length <= lanes<T>) {
+      // Short rows would leave lanes idle, so each gets one lane.
+      const Square<T> square = load_transposed(x + first * length, length, height, length);
+      for (int64_t i = 0; i < length; ++i) peaks = MaxOfNumbers<T>::join(peaks, square[i]);
+      for (int64_t i = 0; i < length; ++i) sums += exp_of_negative(square[i] - peaks);
+    } else {
+      for (int64_t i = 0; i < height; ++i) {
+        const T* const row = x + (first + i) * length;
+        const Vector<T> peak = fold<T, MaxOfNumbers<T>>(row, length);
+        peaks[i] = peak[0];
+        sums[i] = fold<T, Sum<T>>(length, [=](int64_t at, int64_t count) {
+          return exp_of_negative(load(row + at, count) - peak);
+        })[0];
+      }
+    }
+    const Vector<T> logs = log(sums);
+    for (int64_t i = 0; i < height; ++i) {
+      *statistics++ = peaks[i];
+      *statistics++ = logs[i];
+    }
+  }
 }
 
 template <class T>

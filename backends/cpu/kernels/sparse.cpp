@@ -1,6 +1,5 @@
 // Matrix products that skip the zeros of their left factor.
 #include <algorithm>
-#include <span>
 
 #include "backends/cpu/kernels/vector.hpp"
 
@@ -26,30 +25,46 @@ template <class T>
   return sum_of_lanes(std::bit_cast<Vector<T>>(nans)) == 0;
 }
 
+// One bit for each.
+template <class T>
+std::uint64_t nonzero_terms(const T* factors, int64_t length) {
+  std::uint64_t terms = 0;
+  for_each_vector<T>(length, [&](int64_t at, int64_t count) {
+    terms |= nonzero_lanes(load(factors + at, count)) << at;
+  });
+  return terms;
+}
+
 // One row at a time, since no two have the same zeros. Each multiplication so takes a load, which
 // the L1 cache can just keep up with.
 template <class T, int vectors, bool ragged>
-[[gnu::flatten, gnu::noinline]] void multiply_rows(const TileProduct<T>& product,
-                                                   const Nonzero<T>* const* rows) {
+[[gnu::flatten, gnu::noinline]] void multiply_rows(const TileProduct<T>& product) {
   using V = Vector<T>;
   constexpr int64_t rows_ahead = 3;
   constexpr int64_t line = 64 / sizeof(T);
   const TileProduct<T> p = product;
+  // Found beforehand, so that the end of a row's loop is known long before its sums are.
+  std::array<std::uint64_t, SparseKernels<T>::most_rows> nonzeros;
+  for (int64_t row = 0; row < p.m; ++row) nonzeros[row] = nonzero_terms(p.a.at(row, 0), p.k);
   for (int64_t row = 0; row < p.m; ++row) {
     T* const c = p.c + row * p.c_row_stride;
     const T* const addend = p.addend + row * p.addend_row_stride;
     const T* const later = c + std::min(rows_ahead, p.m - 1 - row) * p.c_row_stride;
     unroll<vectors * lanes<T> / line + 1>([&](int j) { prefetch(later, j * line); });
-    if (rows[row] == rows[row + 1] && addend == c) continue;
+    const T* const factors = p.a.at(row, 0);
+    unroll<3>([&](int j) { prefetch(factors, rows_ahead * p.a.row_stride + j * line); });
+    std::uint64_t terms = nonzeros[row];
+    if (terms == 0 && addend == c) continue;
 
     std::array<V, vectors> sums;
     unroll<vectors>([&](int j) { sums[j] = V{}; });
-    for (const auto& [factor, offset] : std::span(rows[row], rows[row + 1])) {
-      const T* b = p.b + offset;
-      asm("" : "+r"(b));  // Or GCC keeps an address for each vector, and runs out of registers.
-      const V factors = splat(factor);
+    for (; terms != 0; terms &= terms - 1) {
+      const int64_t term = std::countr_zero(terms);
+      // Or GCC keeps an address for each vector, and runs out of registers.
+      const T* const b = opaque(p.b + term * p.b_row_stride);
+      const V factor = splat(factors[term]);
       unroll<vectors>(
-          [&](int j) { sums[j] = multiply_add(factors, load(b + j * lanes<T>), sums[j]); });
+          [&](int j) { sums[j] = multiply_add(factor, load(b + j * lanes<T>), sums[j]); });
     }
     unroll<vectors>([&](int j) {
       const int64_t at = j * lanes<T>;
@@ -63,14 +78,14 @@ template <class T, int vectors, bool ragged>
 }
 
 template <class T, int vectors>
-void multiply_nonzeros(TileProduct<T> product, const Nonzero<T>* const* rows) {
+void multiply_nonzeros(TileProduct<T> product) {
   static constexpr std::array<T, vectors * lanes<T>> zeros{};
   if (product.addend == nullptr) {
     product.addend = zeros.data();
     product.addend_row_stride = 0;
   }
-  if (product.n == vectors * lanes<T>) return multiply_rows<T, vectors, false>(product, rows);
-  multiply_rows<T, vectors, true>(product, rows);
+  if (product.n == vectors * lanes<T>) return multiply_rows<T, vectors, false>(product);
+  multiply_rows<T, vectors, true>(product);
 }
 
 template <class T>

@@ -44,6 +44,13 @@ void unroll(Body body) {
   (std::make_integer_sequence<int, count>());
 }
 
+// The same address, of which the compiler knows nothing until this point.
+template <class T>
+T* opaque(T* address) {
+  asm volatile("" : "+r"(address));
+  return address;
+}
+
 template <class V>
 auto packet(V x) {
   return std::bit_cast<Packet<Element<V>>>(x);
@@ -118,6 +125,44 @@ void store(T* to, Vector<T> x, int64_t count) {
 #endif
 }
 
+template <class T>
+using Square = std::array<Vector<T>, lanes<T>>;
+
+// One step of a transposition, between two vectors. With `upper` false it gives a's blocks of
+// `width` lanes in even places and b's beside them; with it true, those in odd places.
+template <int width, bool upper, class V>
+V interleave(V a, V b) {
+  constexpr int count = lanes<Element<V>>;
+  return [&]<int... lane>(std::integer_sequence<int, lane...>) {
+    return __builtin_shufflevector(
+        a, b, ((lane & width) != 0 ? count - width : 0) + (upper ? width : 0) + lane...);
+  }
+  (std::make_integer_sequence<int, count>());
+}
+
+template <class T, int width = 1>
+void transpose_in_place(Square<T>& square) {
+  if constexpr (width < lanes<T>) {
+    unroll<lanes<T>>([&](int i) {
+      if ((i & width) != 0) return;
+      const Vector<T> upper = interleave<width, true>(square[i], square[i + width]);
+      square[i] = interleave<width, false>(square[i], square[i + width]);
+      square[i + width] = upper;
+    });
+    transpose_in_place<T, 2 * width>(square);
+  }
+}
+
+// The columns of a matrix that fits a square, padded with zeros.
+template <class T>
+Square<T> load_transposed(const T* x, int64_t row_stride, int64_t rows, int64_t columns) {
+  Square<T> square;
+  unroll<lanes<T>>(
+      [&](int i) { square[i] = i < rows ? load(x + i * row_stride, columns) : Vector<T>{}; });
+  transpose_in_place<T>(square);
+  return square;
+}
+
 // Calls body(position, count) for each vector of `length` elements; only the last may be short.
 template <class T, class Body>
 void for_each_vector(int64_t length, Body body) {
@@ -132,6 +177,23 @@ template <class T>
 Vector<T> padded(Vector<T> x, int64_t count, T fill) {
   if (__builtin_constant_p(count) && count == lanes<T>) return x;
   return first_lanes<T>(count) ? x : splat(fill);
+}
+
+// Bit i says whether lane i is not 0.
+template <class V>
+std::uint64_t nonzero_lanes(V x) {
+  [[maybe_unused]] constexpr bool is_float = std::is_same_v<Element<V>, float>;
+#if defined(__AVX512F__)
+  return is_float ? _mm512_cmpneq_ps_mask(std::bit_cast<__m512>(x), __m512{})
+                  : _mm512_cmpneq_pd_mask(std::bit_cast<__m512d>(x), __m512d{});
+#elif defined(__AVX2__)
+  return is_float ? _mm256_movemask_ps(std::bit_cast<__m256>(x != 0))
+                  : _mm256_movemask_pd(std::bit_cast<__m256d>(x != 0));
+#else
+  std::uint64_t bits = 0;
+  unroll<lanes<Element<V>>>([&](int lane) { bits |= std::uint64_t{x[lane] != 0} << lane; });
+  return bits;
+#endif
 }
 
 // a * b + c, rounded once where the level can.

@@ -39,11 +39,31 @@ TEST(CpuMap, LargeStridedAndMixedOperandsOnThreads) {
   EXPECT_TRUE(holds(truncated, [&](int64_t i) { return std::trunc(expected(i)); }));
 }
 
+TEST(CpuMap, PairsOfFunctionsGiveWhatEachDoesInTurn) {
+  Array<float> x = quarters<float>(Shape{70}, 1);
+  Array<float> y = quarters<float>(x.layout, 2);
+  x[3] = y[4] = NAN;
+  const Array<float> result(x.layout);
+  const auto apply = [&](const Formula& pair, double number = 0) {
+    run({Map{}, DType::float32, &pair}, {x, y, Operand::number(number)}, {result});
+  };
+  apply(formula([](Term a, Term b, Term) { return relu(a + b); }));
+  EXPECT_TRUE(holds(result, [&](int64_t i) { return x[i] + y[i] < 0 ? 0 : x[i] + y[i]; }));
+  apply(formula([](Term a, Term b, Term) { return relu(a + b) - (a + b); }));
+  EXPECT_TRUE(holds(result, [&](int64_t i) { return std::max(-(x[i] + y[i]), 0.0F); }));
+  for (const double number : {0.0, -0.0, 2.0}) {
+    apply(formula([](Term a, Term b, Term c) { return 1 / where(a <= b, c, b); }), number);
+    EXPECT_TRUE(holds(
+        result, [&](int64_t i) { return 1 / (x[i] <= y[i] ? number : y[i]); }, 1e-6));
+  }
+}
+
 // Runs random formulas whose outputs are their first inputs, against the same run into new memory
 // one element at a time.
 TEST(CpuMap, ReadsEveryInputBeforeWritingOverIt) {
-  constexpr std::array fns{Fn::add,   Fn::subtract, Fn::multiply, Fn::multiply, Fn::maximum,
-                           Fn::where, Fn::negate,   Fn::commit,   Fn::constant};
+  constexpr std::array fns{Fn::add,      Fn::subtract, Fn::multiply,  Fn::multiply,
+                           Fn::maximum,  Fn::where,    Fn::negate,    Fn::commit,
+                           Fn::constant, Fn::relu,     Fn::less_equal};
   constexpr std::size_t input_count = 4;
   std::minstd_rand engine(1);
   const auto below = [&](std::size_t end) { return static_cast<Register>(engine() % end); };

@@ -124,5 +124,33 @@ TEST(CpuSoftmax, ShortRowsLongRowsAndColumns) {
   }
 }
 
+template <class T>
+void check_cross_entropy(int64_t rows, int64_t classes, double tolerance) {
+  Array<T> logits = quarters<T>(Shape{rows, classes}, 1);
+  logits[0] = NAN;
+  logits[logits.size() - 1] = -HUGE_VALF;
+  Array<int64_t> labels(Shape{rows});
+  for (int64_t row = 0; row < rows; ++row) labels[row] = row % (classes - 1);
+  const Array<T> losses(Shape{rows});
+  run({CrossEntropy{CrossEntropy::Total::none}, dtype_of<T>()},
+      {logits, labels, Operand::number(-100)}, {losses, Array<T>(Shape{2 * rows + 1})});
+  const auto loss = [&](int64_t row) {
+    double total = 0;
+    for (int64_t i = 0; i < classes; ++i) total += std::exp(double{logits[row * classes + i]});
+    return std::log(total) - logits[row * classes + labels[row]];
+  };
+  EXPECT_TRUE(holds(losses, loss, tolerance)) << classes << " classes";
+}
+
+TEST(CpuCrossEntropy, RowsShorterAndLongerThanAVector) {
+  const ThreadLimit limit(3);
+  for (int64_t classes = 2; classes <= 20; ++classes) {
+    for (const int64_t rows : {2, 16, 37, 3001}) {
+      check_cross_entropy<float>(rows, classes, 2e-6);
+      check_cross_entropy<double>(rows, classes, 1e-13);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tapewind::detail::cpu_test
