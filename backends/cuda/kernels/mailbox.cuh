@@ -1,6 +1,7 @@
 // Shared memory that every block of a cluster has a copy of, and that threads fill together, round
 // after round. Rounds alternate between two halves. Between receiving one round and sending the
 // next, a block must pass a barrier of its own: then nobody overwrites what is still being read.
+// Receiving is a barrier for the block too.
 #pragma once
 
 #include "common.cuh"
@@ -53,6 +54,7 @@ struct Mailbox {
   }
 
   KERNEL const Letter* receive(int half) {
+    __syncthreads();  // Before the wait, so that the letters travel meanwhile.
     if (threadIdx.x == usual_threads - 1) {
       asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(counter(half)),
                    "n"(Count * int{sizeof(Letter)})
