@@ -16,8 +16,11 @@ constexpr int64_t deepest_block = 1024;
 // Rows come in multiples of every tile's height.
 constexpr int64_t row_granule = 24;
 // The most elements in a block of results that is handed to a consumer, and its greatest width.
-constexpr int64_t result_block = 6144;
-constexpr int64_t widest_result_block = result_block / row_granule;
+// Its rows come in a multiple of the lanes too, so that the next block starts at a whole vector.
+constexpr int64_t result_block = 16384;
+constexpr int64_t result_row_granule = 2 * row_granule;
+constexpr int64_t widest_result_block = 320;
+static_assert(result_row_granule * widest_result_block <= result_block);
 
 template <class T>
 void multiply_tiles(const Multiplication<T>& p, const T* b, int64_t row_stride,
@@ -84,7 +87,7 @@ Blocking blocking_for(const Multiplication<T>& p, bool has_consumer) {
   blocks.width = even_piece(p.n, most_columns, panel);
   blocks.height = p.m;
   if (has_consumer && p.m * blocks.width > result_block) {
-    blocks.height = result_block / blocks.width / row_granule * row_granule;
+    blocks.height = result_block / blocks.width / result_row_granule * result_row_granule;
   }
   if (blocks.packs_a) blocks.height = std::min(blocks.height, 2 * row_granule);
   return blocks;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/convert.hpp"
 
@@ -206,6 +207,13 @@ void Program<T>::run(const Ports& ports, int64_t rows, int64_t columns) {
   };
   if (rows * columns <= block_size_ || (block_size_ == 0 && !transposes_)) {
     return run_block(0, 0, rows, columns);
+  }
+  // As one long row, blocks begin at whole vectors whatever the width.
+  const auto has_no_gaps = [&](const Port& port) {
+    return port.is_uniform || (port.plane.column_stride == 1 && port.plane.row_stride == columns);
+  };
+  if (std::all_of(ports.begin(), ports.begin() + port_count_, has_no_gaps)) {
+    columns *= std::exchange(rows, 1);
   }
   // A transposed operand is read in squares, so that all of each cache line is used.
   constexpr int64_t square_side = 32;
