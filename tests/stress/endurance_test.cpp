@@ -2,10 +2,10 @@
 #include <malloc.h>
 #include <pthread.h>
 
-#include <cstdlib>
 #include <future>
 
 #include "tests/stress/learner.hpp"
+#include "tests/stress/length.hpp"
 
 #ifdef TAPEWIND_CUDA
 #include <cuda_runtime_api.h>
@@ -14,10 +14,7 @@
 namespace tapewind::test {
 namespace {
 
-int64_t in_full_or_brief(int64_t full) {
-  const char* setting = std::getenv("TAPEWIND_FULL_STRESS");
-  return setting != nullptr && std::string_view(setting) == "1" ? full : full / 50;
-}
+int64_t in_full_or_brief(int64_t full) { return full_stress() ? full : full / 50; }
 
 // As the system sees it, so that what the library does not count is there too.
 struct Footprint {
