@@ -93,40 +93,54 @@ Blocking blocking_for(const Multiplication<T>& p, bool has_consumer) {
   return blocks;
 }
 
+// A product by the tile kernel, with the scratch that it needs.
 template <class T>
-void multiply_by_tiles(const Multiplication<T>& product, Consumer<T>* consumer) {
-  const Blocking blocks = blocking_for(product, consumer != nullptr);
-  const bool sums_in_pieces = blocks.depth < product.k;
-  Panels<T> panels(blocks.packs_b ? blocks.depth : 0, blocks.width);
-  const int64_t packed_stride = round_up(blocks.depth, 32) + 16;  // Never a power of two.
-  const Scratch<T> packed_a(blocks.packs_a ? blocks.height * packed_stride : 0);
-  const int64_t kept_rows = sums_in_pieces ? product.m : blocks.height;
-  const Scratch<T> results(consumer != nullptr ? kept_rows * blocks.width : 0);
+class TiledProduct {
+ public:
+  TiledProduct(const Multiplication<T>& product, Consumer<T>* consumer)
+      : product_(product), consumer_(consumer) {}
 
-  for_each_piece(product.n, blocks.width, [&](Range columns) {
-    for_each_piece(product.k, blocks.depth, [&](Range terms) {
-      const Matrix<const T> b = product.b.from(terms.begin, columns.begin);
-      if (blocks.packs_b) panels.pack(b, terms.size(), columns.size());
-      for_each_piece(product.m, blocks.height, [&](Range rows) {
-        Multiplication<T> block = product.part(rows, columns);
+  void run();
+
+ private:
+  const Multiplication<T>& product_;
+  Consumer<T>* consumer_;
+  Blocking blocks_ = blocking_for(product_, consumer_ != nullptr);
+  bool sums_in_pieces_ = blocks_.depth < product_.k;
+  int64_t packed_stride_ = round_up(blocks_.depth, 32) + 16;  // Never a power of two.
+  int64_t kept_rows_ = sums_in_pieces_ ? product_.m : blocks_.height;
+  Panels<T> panels_{blocks_.packs_b ? blocks_.depth : 0, blocks_.width};
+  Scratch<T> packed_a_{blocks_.packs_a ? blocks_.height * packed_stride_ : 0};
+  Scratch<T> results_{consumer_ != nullptr ? kept_rows_ * blocks_.width : 0};
+};
+
+template <class T>
+void TiledProduct<T>::run() {
+  for_each_piece(product_.n, blocks_.width, [&](Range columns) {
+    for_each_piece(product_.k, blocks_.depth, [&](Range terms) {
+      const Matrix<const T> b = product_.b.from(terms.begin, columns.begin);
+      if (blocks_.packs_b) panels_.pack(b, terms.size(), columns.size());
+      for_each_piece(product_.m, blocks_.height, [&](Range rows) {
+        Multiplication<T> block = product_.part(rows, columns);
         block.k = terms.size();
         block.a = block.a.from(0, terms.begin);
-        if (blocks.packs_a) {
-          const Matrix<T> packed{packed_a.data(), packed_stride, 1};
+        if (blocks_.packs_a) {
+          const Matrix<T> packed{packed_a_.data(), packed_stride_, 1};
           copy(block.a, packed, block.m, block.k);
           block.a = packed;
         }
-        if (consumer != nullptr) {
-          block.c = Matrix<T>{results.data(), block.n, 1}.from(sums_in_pieces ? rows.begin : 0, 0);
+        if (consumer_ != nullptr) {
+          block.c =
+              Matrix<T>{results_.data(), block.n, 1}.from(sums_in_pieces_ ? rows.begin : 0, 0);
         }
         if (terms.begin != 0) block.addend = block.c;
-        if (blocks.packs_b) {
-          panels.multiply(block);
+        if (blocks_.packs_b) {
+          panels_.multiply(block);
         } else {
           multiply_tiles(block, b.data, b.row_stride, kernels<T>().panel_width);
         }
-        if (consumer != nullptr && terms.end == product.k)
-          consumer->consume(rows, columns, block.c);
+        if (consumer_ != nullptr && terms.end == product_.k)
+          consumer_->consume(rows, columns, block.c);
       });
     });
   });
@@ -175,10 +189,10 @@ struct Method {
     const int64_t by_dots = p.m * p.n * (divide_up(p.k, lanes) * 3 / 2 + cost_to_sum_lanes);
     if (by_dots >= cost) return;
     cost = by_dots;
-    run = multiply_by_dots<T>;
+    uses_dots = true;
   }
 
-  void (*run)(const Multiplication<T>&, Consumer<T>*) = multiply_by_tiles<T>;
+  bool uses_dots = false;
   int64_t cost;
 };
 
@@ -192,18 +206,17 @@ class Transposer final : public Consumer<T> {
   void consume(Range their_rows, Range their_columns, Matrix<T> values) override {
     const Range rows = their_columns;
     const Range columns = their_rows;
-    const bool is_final =
-        consumer_ == nullptr && product_.addend.data == nullptr && product_.scale == 1;
-    const Scratch<T> turned(is_final ? 0 : rows.size() * columns.size());
-    const Matrix<T> to = is_final ? product_.c.from(rows.begin, columns.begin)
-                                  : Matrix<T>{turned.data(), columns.size(), 1};
+    const Matrix<T> to = is_final_ ? product_.c.from(rows.begin, columns.begin)
+                                   : Matrix<T>{turned_.data(), columns.size(), 1};
     copy<T>(values.transposed(), to, rows.size(), columns.size());
-    if (!is_final) deliver(product_, consumer_, rows, columns, to);
+    if (!is_final_) deliver(product_, consumer_, rows, columns, to);
   }
 
  private:
   const Multiplication<T>& product_;
   Consumer<T>* consumer_;
+  bool is_final_ = consumer_ == nullptr && product_.addend.data == nullptr && product_.scale == 1;
+  Scratch<T> turned_{is_final_ ? 0 : std::min(product_.m * product_.n, result_block)};
 };
 
 }  // namespace
@@ -256,7 +269,6 @@ void RepeatedFactor<T>::multiply(Matrix<const T> a, int64_t rows, Matrix<T> c,
 // weight, it is cheaper to compute b^T a^T, and to transpose the small a and the small result.
 template <class T>
 void multiply_here(const Multiplication<T>& product, Consumer<T>* consumer) {
-  if (repays_skipping_zeros(product)) return multiply_skipping_zeros(product, consumer);
   Multiplication<T> direct = product;
   // Any stride will do for an axis of size 1.
   if (direct.m == 1) direct.a.row_stride = 1;
@@ -270,9 +282,15 @@ void multiply_here(const Multiplication<T>& product, Consumer<T>* consumer) {
   const Method<T> in_mirror(mirrored);
   const int64_t cost_to_turn_result = (Method<T>::cost_to_transpose_a_vector + 1) * direct.n *
                                       divide_up(direct.m, kernels<T>().lanes);
-  if (as_it_is.cost <= in_mirror.cost + cost_to_turn_result) return as_it_is.run(direct, consumer);
+  const auto run = [&](const Method<T>& method, const Multiplication<T>& work, Consumer<T>* to) {
+    if (method.uses_dots) return multiply_by_dots(work, to);
+    // Both routes take their scratch, so that new data never makes a warm step allocate.
+    TiledProduct<T> dense(work, to);
+    if (!multiply_if_sparse(product, consumer)) dense.run();
+  };
+  if (as_it_is.cost <= in_mirror.cost + cost_to_turn_result) return run(as_it_is, direct, consumer);
   Transposer<T> transposer(direct, consumer);
-  in_mirror.run(mirrored, &transposer);
+  run(in_mirror, mirrored, &transposer);
 }
 
 template class Panels<float>;

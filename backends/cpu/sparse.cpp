@@ -11,19 +11,19 @@ namespace {
 constexpr int64_t most_copied = 1 << 19;  // Elements of a.
 constexpr int64_t panel_bytes = 24 * 1024;
 
-}  // namespace
-
 template <class T>
-bool repays_skipping_zeros(const Multiplication<T>& p) {
-  constexpr int64_t samples = 64;
-  constexpr int64_t most_nonzeros = 40;
+bool has_suitable_sizes(const Multiplication<T>& p) {
   // Copying b takes many rows to repay, and finding a's nonzeros many columns.
   const int64_t fewest_rows = p.b.column_stride == 1 ? 48 : 128;
   constexpr int64_t fewest_columns = 128;
-  if (p.m < fewest_rows || p.n < fewest_columns || p.k < 8 || p.k * fewest_rows > most_copied ||
-      !std::isfinite(p.scale)) {
-    return false;
-  }
+  return p.m >= fewest_rows && p.n >= fewest_columns && p.k >= 8 &&
+         p.k * fewest_rows <= most_copied;
+}
+
+template <class T>
+bool has_enough_zeros(const Multiplication<T>& p) {
+  constexpr int64_t samples = 64;
+  constexpr int64_t most_nonzeros = 40;
   int64_t nonzeros = 0;
   for (int64_t i = 0; i < samples; ++i) {
     const int64_t shuffled = i * 27 % samples;
@@ -32,8 +32,11 @@ bool repays_skipping_zeros(const Multiplication<T>& p) {
   return nonzeros <= most_nonzeros;
 }
 
+}  // namespace
+
 template <class T>
-void multiply_skipping_zeros(const Multiplication<T>& product, Consumer<T>* consumer) {
+bool multiply_if_sparse(const Multiplication<T>& product, Consumer<T>* consumer) {
+  if (!has_suitable_sizes(product)) return false;
   using Sparse = SparseKernels<T>;
   const KernelsOf<T>& table = kernels<T>();
   const int64_t vectors = std::max<int64_t>(
@@ -46,6 +49,7 @@ void multiply_skipping_zeros(const Multiplication<T>& product, Consumer<T>* cons
   const Scratch<T> panel(depth * width);
   const Scratch<T> copied_a(product.a.column_stride != 1 ? height * product.k : 0);
   const Scratch<T> results(consumer != nullptr ? height * width : 0);
+  if (!std::isfinite(product.scale) || !has_enough_zeros(product)) return false;
 
   for_each_piece(product.m, height, [&](Range rows) {
     Matrix<const T> a = product.a.from(rows.begin, 0);
@@ -87,11 +91,10 @@ void multiply_skipping_zeros(const Multiplication<T>& product, Consumer<T>* cons
       if (consumer != nullptr) consumer->consume(rows, columns, p.c);
     });
   });
+  return true;
 }
 
-template bool repays_skipping_zeros(const Multiplication<float>&);
-template bool repays_skipping_zeros(const Multiplication<double>&);
-template void multiply_skipping_zeros(const Multiplication<float>&, Consumer<float>*);
-template void multiply_skipping_zeros(const Multiplication<double>&, Consumer<double>*);
+template bool multiply_if_sparse(const Multiplication<float>&, Consumer<float>*);
+template bool multiply_if_sparse(const Multiplication<double>&, Consumer<double>*);
 
 }  // namespace tapewind::detail::cpu_backend

@@ -6,12 +6,9 @@
 
 namespace tapewind::detail::cpu_backend {
 
-// Judged from the sizes and a sample of a.
+// As `multiply_here`, if the sizes and a sample of a say that it repays; returns whether they did.
+// The scratch that it takes depends on the sizes alone.
 template <class T>
-bool repays_skipping_zeros(const Multiplication<T>& product);
-
-// As `multiply_here`, for a product that repays it.
-template <class T>
-void multiply_skipping_zeros(const Multiplication<T>& product, Consumer<T>* consumer);
+bool multiply_if_sparse(const Multiplication<T>& product, Consumer<T>* consumer);
 
 }  // namespace tapewind::detail::cpu_backend

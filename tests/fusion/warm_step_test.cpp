@@ -1,7 +1,9 @@
 // What a warm fused step must do without: the heap, the device's allocator, and locks.
+#include <array>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "tests/fusion/tripwires.hpp"
 #include "tests/support/testing.hpp"
@@ -94,6 +96,28 @@ TEST_P(WarmStep, TrainingARecurrentLayerAllocatesNothing) {
   const Tensor x = randn({6, 4, 8}, on_device());
   optim::Adam optimizer(layer.parameters());
   expect_no_allocation([&] { optimizer.minimize(mean(layer(x).output)); });
+}
+
+// The CPU takes another route through a product whose left factor is largely zeros.
+TEST(WarmProduct, AChangeInTheShareOfZerosAllocatesNothing) {
+  if (!tripwires_work) GTEST_SKIP() << "the allocator cannot be replaced in this build";
+  set_num_threads(1);
+  for (const auto [rows, terms, columns] :
+       {std::array{64, 16, 400}, std::array{200, 300, 130}, std::array{130, 200, 1000}}) {
+    const Tensor weight = randn({columns, terms});
+    const Tensor dense = randn({rows, terms});
+    const Tensor sparse = relu(dense - 1);
+    for (const Tensor& b : {transpose(weight, 0, 1), randn({terms, columns})}) {
+      for (const auto& [first, later] : {std::pair(dense, sparse), std::pair(sparse, dense)}) {
+        Tensor a = first;
+        const Step step = [&] { sum(tanh(matmul(a, b))).item<float>(); };
+        release_cached_memory(cpu());
+        trips_when_warm(step, cpu());
+        a = later;
+        EXPECT_EQ(trips_during([&] { fused(step); }).heap, Callers{}) << rows << " rows";
+      }
+    }
+  }
 }
 
 TEST(WarmInference, OneExampleOnOneThreadTakesNoLockAndAllocatesNothing) {
