@@ -62,7 +62,8 @@ Tensor score_bias(const Tensor& query, const Shape& scores, const AttentionOptio
     bias = bias.to(query.dtype());
   }
   if (!options.causal) return bias;
-  const Tensor future = triu(full({query.size(-2), scores.back()}, unseen, options_of(query)), 1);
+  const Tensor future = triu(full({query.size(-2), scores.back()}, unseen, options_of(query)),
+                             std::min(options.query_offset, scores.back()) + 1);
   return bias.defined() ? bias + future : future;
 }
 
@@ -73,6 +74,18 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (autocast_narrows(query, key, value)) {
     return scaled_dot_product_attention(narrowed(query), narrowed(key), narrowed(value), options);
   }
+  if (options.grouped) {
+    const auto repeated = [&](const Tensor& x) {
+      if (query.ndim() < 3 || x.ndim() < 3 || x.size(-3) == 0 || query.size(-3) % x.size(-3) != 0) {
+        fail("{}: the heads of {} do not divide those of query, {}", attention_op, x.shape(),
+             query.shape());
+      }
+      return repeat_interleave(x, query.size(-3) / x.size(-3), -3);
+    };
+    AttentionOptions plain = options;
+    plain.grouped = false;
+    return scaled_dot_product_attention(query, repeated(key), repeated(value), plain);
+  }
   const Shape shape = check_attention(value_of(attention_op, query), value_of(attention_op, key),
                                       value_of(attention_op, value));
   const auto times = is_half(query) ? matmul_of_widened : matmul;
@@ -81,7 +94,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     // The softmax of a row that is all unseen would be NaN: it sees everything, and is then
     // cleared.
     Tensor sees_nothing;
-    if (options.mask.defined()) {
+    if (options.mask.defined() || (options.causal && options.query_offset < 0)) {
       sees_nothing = all(eq(bias, unseen), -1, true);
       bias = where(sees_nothing, 0, bias);
     }
