@@ -67,24 +67,24 @@ void decode_float8(std::span<const std::byte> stored, std::byte* elements) {
 }
 
 constexpr std::array<ElementFormat, 18> known_formats{{
-    {"BOOL", "b1", 1, DType::boolean, decode_each<bool, std::uint8_t>},
-    {"U8", "u1", 1, DType::uint8, nullptr},
-    {"I32", "i4", 4, DType::int32, nullptr},
-    {"I64", "i8", 8, DType::int64, nullptr},
-    {"BF16", "", 2, DType::bfloat16, nullptr},
-    {"F16", "f2", 2, DType::float16, nullptr},
-    {"F32", "f4", 4, DType::float32, nullptr},
-    {"F64", "f8", 8, DType::float64, nullptr},
-    {"I8", "i1", 1, DType::int32, decode_each<std::int32_t, std::int8_t>},
-    {"I16", "i2", 2, DType::int32, decode_each<std::int32_t, std::int16_t>},
-    {"U16", "u2", 2, DType::int32, decode_each<std::int32_t, std::uint16_t>},
-    {"U32", "u4", 4, DType::int64, decode_each<int64_t, std::uint32_t>},
-    {"U64", "u8", 8, DType::int64, decode_each<int64_t, std::uint64_t>},
-    {"F8_E4M3", "", 1, DType::float32, decode_float8<e4m3>},
-    {"F8_E4M3FNUZ", "", 1, DType::float32, decode_float8<e4m3_fnuz>},
-    {"F8_E5M2", "", 1, DType::float32, decode_float8<e5m2>},
-    {"F8_E5M2FNUZ", "", 1, DType::float32, decode_float8<e5m2_fnuz>},
-    {"F8_E8M0", "", 1, DType::float32, decode_float8<e8m0>},
+    {"BOOL", "b1", "bool", 1, DType::boolean, decode_each<bool, std::uint8_t>},
+    {"U8", "u1", "uint8", 1, DType::uint8, nullptr},
+    {"I32", "i4", "int32", 4, DType::int32, nullptr},
+    {"I64", "i8", "int64", 8, DType::int64, nullptr},
+    {"BF16", "", "bfloat16", 2, DType::bfloat16, nullptr},
+    {"F16", "f2", "float16", 2, DType::float16, nullptr},
+    {"F32", "f4", "float32", 4, DType::float32, nullptr},
+    {"F64", "f8", "float64", 8, DType::float64, nullptr},
+    {"I8", "i1", "int8", 1, DType::int32, decode_each<std::int32_t, std::int8_t>},
+    {"I16", "i2", "int16", 2, DType::int32, decode_each<std::int32_t, std::int16_t>},
+    {"U16", "u2", "uint16", 2, DType::int32, decode_each<std::int32_t, std::uint16_t>},
+    {"U32", "u4", "uint32", 4, DType::int64, decode_each<int64_t, std::uint32_t>},
+    {"U64", "u8", "uint64", 8, DType::int64, decode_each<int64_t, std::uint64_t>},
+    {"F8_E4M3", "", "float8_e4m3fn", 1, DType::float32, decode_float8<e4m3>},
+    {"F8_E4M3FNUZ", "", "float8_e4m3fnuz", 1, DType::float32, decode_float8<e4m3_fnuz>},
+    {"F8_E5M2", "", "float8_e5m2", 1, DType::float32, decode_float8<e5m2>},
+    {"F8_E5M2FNUZ", "", "float8_e5m2fnuz", 1, DType::float32, decode_float8<e5m2_fnuz>},
+    {"F8_E8M0", "", "float8_e8m0fnu", 1, DType::float32, decode_float8<e8m0>},
 }};
 
 }  // namespace
@@ -102,7 +102,7 @@ std::uint64_t stored_bytes(const Shape& shape, const ElementFormat& format) {
   return static_cast<std::uint64_t>(Layout(shape).numel) * format.bytes;
 }
 
-Tensor read_elements(SizedFile& file, const Shape& shape, const ElementFormat& format,
+Tensor read_elements(SizedInput& file, const Shape& shape, const ElementFormat& format,
                      bool big_endian) {
   ValueRef value = new_value(shape, format.dtype, cpu());
   value->buffer->allocate();

@@ -1,4 +1,4 @@
-// How safetensors and .npy files store a tensor's elements.
+// How files store a tensor's elements.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,7 @@ namespace tapewind::detail {
 struct ElementFormat {
   std::string_view safetensors_name;
   std::string_view numpy_name;  // Without the byte order. Empty if NumPy has no such type.
+  std::string_view torch_name;
   std::size_t bytes;
   DType dtype;  // What it is read as.
   // Turns stored elements into those of `dtype`. Null if they already are.
@@ -28,7 +29,7 @@ const ElementFormat& format_of(DType dtype);
 std::uint64_t stored_bytes(const Shape& shape, const ElementFormat& format);
 
 // Both are row-major. Elements are written little-endian.
-Tensor read_elements(SizedFile& file, const Shape& shape, const ElementFormat& format,
+Tensor read_elements(SizedInput& file, const Shape& shape, const ElementFormat& format,
                      bool big_endian = false);
 void write_elements(AtomicFile& file, const Tensor& tensor);
 

@@ -36,6 +36,20 @@ std::string excerpt(std::string_view text) {
   return fmt::format("\"{}{}\"", shown, text.size() > longest ? "..." : "");
 }
 
+void SizedInput::read(std::span<std::byte> bytes) {
+  if (bytes.empty()) return;
+  if (bytes.size() > remaining_) fail("is cut short");
+  remaining_ -= bytes.size();
+  fill(bytes);
+}
+
+std::string SizedInput::read(std::uint64_t count) {
+  if (count > remaining_) fail("is cut short: {} bytes must follow, but {} do", count, remaining_);
+  std::string bytes(count, '\0');
+  read(std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 SizedFile::SizedFile(const std::filesystem::path& path)
     : file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
   struct stat status {};
@@ -47,20 +61,10 @@ SizedFile::SizedFile(const std::filesystem::path& path)
   std::rewind(file_.get());
 }
 
-void SizedFile::read(std::span<std::byte> bytes) {
-  if (bytes.empty()) return;
-  if (bytes.size() > remaining_ || std::fread(bytes.data(), bytes.size(), 1, file_.get()) != 1) {
-    if (std::ferror(file_.get()) != 0) refuse_for_errno("read");
-    fail("is cut short");
-  }
-  remaining_ -= bytes.size();
-}
-
-std::string SizedFile::read(std::uint64_t count) {
-  if (count > remaining_) fail("is cut short: {} bytes must follow, but {} do", count, remaining_);
-  std::string bytes(count, '\0');
-  read(std::as_writable_bytes(std::span(bytes)));
-  return bytes;
+void SizedFile::fill(std::span<std::byte> bytes) {
+  if (std::fread(bytes.data(), bytes.size(), 1, file_.get()) == 1) return;
+  if (std::ferror(file_.get()) != 0) refuse_for_errno("read");
+  fail("is cut short");
 }
 
 // zlib passes a file that is not gzipped through as it is.

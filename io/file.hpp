@@ -40,21 +40,35 @@ void refuse_if_mistaken(std::string_view start, const char* wanted);
 // Text from a file as it is shown in an error: quoted, short, and without control characters.
 std::string excerpt(std::string_view text);
 
-// A file of known length, so that its header can be checked against it.
-class SizedFile {
+// Bytes of known number, so that a header can be checked against it.
+class SizedInput {
+ public:
+  std::uint64_t remaining() const { return remaining_; }
+  // Both throw if too few are left.
+  void read(std::span<std::byte> bytes);
+  std::string read(std::uint64_t count);
+
+ protected:
+  ~SizedInput() = default;
+
+  std::uint64_t remaining_ = 0;
+
+ private:
+  // `remaining_` no longer counts these.
+  virtual void fill(std::span<std::byte> bytes) = 0;
+};
+
+class SizedFile final : public SizedInput {
  public:
   explicit SizedFile(const std::filesystem::path& path);
 
-  std::uint64_t remaining() const { return remaining_; }
-  // Both throw if the file is too short.
-  void read(std::span<std::byte> bytes);
-  std::string read(std::uint64_t count);
   // The first few bytes, for telling what kind of file it is.
   const std::string& start() const { return start_; }
 
  private:
+  void fill(std::span<std::byte> bytes) override;
+
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
-  std::uint64_t remaining_ = 0;
   std::string start_;
 };
 

@@ -1,5 +1,7 @@
 // An .npy file is a magic string, a version, the header's length, the header, and the elements.
 // The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+#include "io/npy.hpp"
+
 #include <algorithm>
 #include <charconv>
 #include <optional>
@@ -13,7 +15,6 @@ namespace tapewind {
 namespace detail {
 namespace {
 
-constexpr std::string_view npy_magic = "\x93NUMPY";
 // That of NumPy itself.
 constexpr std::uint64_t longest_npy_header = 10'000;
 
@@ -80,24 +81,10 @@ class LiteralScanner {
 };
 
 struct NpyHeader {
-  const ElementFormat* format = nullptr;
-  bool big_endian = false;
+  std::optional<std::string> type;  // As in "<f4".
   std::optional<bool> column_major;
   std::optional<Shape> shape;
 };
-
-void read_numpy_type(LiteralScanner& scanner, NpyHeader& header) {
-  if (scanner.take("[")) fail("holds records, not plain numbers; save each field by itself");
-  const std::string_view type = scanner.text();
-  header.big_endian = type.starts_with('>');
-  const std::string_view name = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
-  for (const ElementFormat& format : element_formats()) {
-    if (!name.empty() && format.numpy_name == name) header.format = &format;
-  }
-  if (header.format == nullptr) {
-    fail("has elements of type {}; only bools, integers and floats are read", excerpt(type));
-  }
-}
 
 NpyHeader parse_npy_header(std::string_view text) {
   NpyHeader header;
@@ -105,8 +92,9 @@ NpyHeader parse_npy_header(std::string_view text) {
   scanner.sequence("{", "}", [&] {
     const std::string_view key = scanner.text();
     scanner.require(scanner.take(":"));
-    if (key == "descr" && header.format == nullptr) {
-      read_numpy_type(scanner, header);
+    if (key == "descr" && !header.type) {
+      if (scanner.take("[")) fail("holds records, not plain numbers; save each field by itself");
+      header.type = scanner.text();
     } else if (key == "fortran_order" && !header.column_major) {
       header.column_major = scanner.truth();
     } else if (key == "shape" && !header.shape) {
@@ -116,18 +104,17 @@ NpyHeader parse_npy_header(std::string_view text) {
     }
   });
   scanner.require(scanner.at_end());
-  if (header.format == nullptr || !header.column_major || !header.shape) {
+  if (!header.type || !header.column_major || !header.shape) {
     fail("its header lacks descr, fortran_order or shape");
   }
   return header;
 }
 
-NpyHeader read_npy_header(SizedFile& file) {
-  if (!file.start().starts_with(npy_magic)) {
-    refuse_if_mistaken(file.start(), "an .npy file");
+NpyHeader read_npy_header(SizedInput& file) {
+  if (file.remaining() < npy_magic.size() || file.read(npy_magic.size()) != npy_magic) {
     fail("does not start as an .npy file does");
   }
-  const int version = static_cast<unsigned char>(file.read(npy_magic.size() + 2)[npy_magic.size()]);
+  const int version = static_cast<unsigned char>(file.read(2)[0]);
   if (version < 1 || version > 3) fail("is in version {} of the format; 1 to 3 are read", version);
   const std::uint64_t length = from_little_endian(file.read(version == 1 ? 2 : 4));
   if (length > longest_npy_header) {
@@ -136,20 +123,33 @@ NpyHeader read_npy_header(SizedFile& file) {
   return parse_npy_header(file.read(length));
 }
 
-Tensor read_npy(SizedFile file) {
-  const NpyHeader header = read_npy_header(file);
+std::string_view without_byte_order(std::string_view type) {
+  return type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
+}
+
+const ElementFormat& numpy_format(std::string_view type) {
+  const std::string_view name = without_byte_order(type);
+  for (const ElementFormat& format : element_formats()) {
+    if (!name.empty() && format.numpy_name == name) return format;
+  }
+  fail("has elements of type {}{}; only bools, integers and floats are read", excerpt(type),
+       name == "O" ? ", which are pickled objects" : "");
+}
+
+Tensor read_npy_elements(SizedInput& file, const NpyHeader& header) {
+  const ElementFormat& format = numpy_format(*header.type);
+  const bool big_endian = header.type->starts_with('>');
   Shape shape = *header.shape;
-  if (const std::uint64_t needed = stored_bytes(shape, *header.format);
-      needed != file.remaining()) {
+  if (const std::uint64_t needed = stored_bytes(shape, format); needed != file.remaining()) {
     fail("is {}: its header gives the shape {}, which takes {} bytes, but {} follow",
          file.remaining() < needed ? "cut short" : "too long", shape, needed, file.remaining());
   }
-  if (!*header.column_major) return read_elements(file, shape, *header.format, header.big_endian);
+  if (!*header.column_major) return read_elements(file, shape, format, big_endian);
 
   std::reverse(shape.begin(), shape.end());
   Axes reversed;
   while (reversed.size() < shape.size()) reversed.insert(0, std::ssize(reversed));
-  const Tensor stored = read_elements(file, shape, *header.format, header.big_endian);
+  const Tensor stored = read_elements(file, shape, format, big_endian);
   return make_tensor(contiguous(value_of("load_npy", permute(stored, reversed))));
 }
 
@@ -170,6 +170,13 @@ std::string npy_header_for(const Value& value) {
 }
 
 }  // namespace
+
+std::optional<Tensor> read_npy_unless_text(SizedInput& file) {
+  const NpyHeader header = read_npy_header(file);
+  if (without_byte_order(*header.type).find_first_of("SU") == 0) return std::nullopt;
+  return read_npy_elements(file, header);
+}
+
 }  // namespace detail
 
 void io::save_npy(const std::filesystem::path& path, const Tensor& tensor) {
@@ -183,7 +190,11 @@ void io::save_npy(const std::filesystem::path& path, const Tensor& tensor) {
 }
 
 Tensor io::load_npy(const std::filesystem::path& path) {
-  return detail::naming_file(path, [&] { return detail::read_npy(detail::SizedFile(path)); });
+  return detail::naming_file(path, [&] {
+    detail::SizedFile file(path);
+    detail::refuse_if_mistaken(file.start(), "an .npy file");
+    return detail::read_npy_elements(file, detail::read_npy_header(file));
+  });
 }
 
 }  // namespace tapewind

@@ -64,6 +64,11 @@ void exchange_weights(Model& model) {
   tw::io::save_safetensors("tuned.safetensors", model.state_dict(), {{"format", "pt"}});
 }
 
+bool has_every_weight(Model& model) {
+  const tw::nn::LoadReport report = tw::nn::load_matching(model, tw::io::load_weights("resnet18"));
+  return report.missing.empty();
+}
+
 void resume(Model& model, tw::optim::Optimizer& optimizer, tw::optim::Schedule& schedule,
             tw::Batches& batches, const std::filesystem::path& path, int epochs,
             bool (*time_to_save)()) {

@@ -32,6 +32,12 @@ StateDict load_safetensors(const std::filesystem::path& path);
 /// Reads the header only.
 Metadata load_safetensors_metadata(const std::filesystem::path& path);
 
+/// Reads a safetensors, .npz or `torch.save` file; the index of a sharded model; or a folder with
+/// one of those. Nested dictionaries and lists give dotted names, and numbers and text are left
+/// out. A pickle's code is never run: what is no tensor, container or plain value is an error.
+/// Types widen as in `load_safetensors`.
+StateDict load_weights(const std::filesystem::path& path);
+
 /// The format has no bfloat16, so that is an error.
 void save_npy(const std::filesystem::path& path, const Tensor& tensor);
 /// In either byte order, and row- or column-major. Types widen as in `load_safetensors`.

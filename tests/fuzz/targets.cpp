@@ -1,6 +1,7 @@
 #include "tests/fuzz/targets.hpp"
 
 #include "io/idx.hpp"
+#include "io/weights/shards.hpp"
 #include "tests/io/sample_run.hpp"
 
 namespace tapewind::test {
@@ -12,6 +13,18 @@ void read_every_element(const Tensor& tensor) { tensor.to_vector<double>(); }
 
 void read_safetensors(const Path& file) {
   for (const auto& [name, tensor] : io::load_safetensors(file)) read_every_element(tensor);
+}
+
+// A view may repeat a few elements any number of times.
+void read_weights(const Path& file) {
+  for (const auto& [name, tensor] : io::load_weights(file)) {
+    if (tensor.numel() <= 1 << 20) read_every_element(tensor);
+  }
+}
+
+void read_index(const Path& file) {
+  detail::SizedFile index(file);
+  detail::read_shard_index(index);
 }
 
 // The file's length chooses among the options.
@@ -40,7 +53,10 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"checkpoint", read_checkpoint},
       {"csv", read_csv},
       {"idx", [](const Path& file) { read_every_element(detail::read_idx(file)); }},
+      {"json", read_index},
       {"npy", [](const Path& file) { read_every_element(io::load_npy(file)); }},
+      {"npz", read_weights},
+      {"pt", read_weights},
       {"safetensors", read_safetensors}};
   return targets;
 }

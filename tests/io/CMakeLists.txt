@@ -6,7 +6,7 @@ target_link_libraries(tapewind_test_files PUBLIC tapewind_testing PRIVATE ZLIB::
 
 tapewind_add_test(io
   checkpoint_test.cpp csv_test.cpp damaged_samples_test.cpp mnist_csv_test.cpp mnist_idx_test.cpp
-  tensor_files_test.cpp)
+  tensor_files_test.cpp weights_test.cpp)
 target_link_libraries(test_io PRIVATE tapewind_fuzz_targets tapewind_test_files)
 set_tests_properties(io PROPERTIES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 if(TARGET tapewind_onnx)

@@ -15,6 +15,9 @@ mv "$scratch/installed" "$scratch/moved"
 if [[ $(ldd "$scratch/build/user") == *libmpi* ]]; then
   echo "a program that did not ask for MPI loads it" && exit 1
 fi
+if [[ $(ldd "$scratch/build/user") == *libzip* ]]; then
+  echo "a program that does not call load_weights loads the zip library" && exit 1
+fi
 
 "$cmake" -S "$(dirname "$0")/replicas" -B "$scratch/replicas" -DCMAKE_PREFIX_PATH="$scratch/moved" "$@"
 "$cmake" --build "$scratch/replicas"

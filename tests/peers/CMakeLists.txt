@@ -3,9 +3,11 @@ tapewind_set_warnings(file_tool)
 target_link_libraries(file_tool PRIVATE tapewind::tapewind)
 target_compile_options(file_tool PRIVATE -O0)
 
-add_test(NAME peers.files COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh "numpy safetensors torch"
-  ${CMAKE_CURRENT_SOURCE_DIR}/files_test.py $<TARGET_FILE:file_tool>)
-set_tests_properties(peers.files PROPERTIES SKIP_RETURN_CODE 77)
+foreach(name files weights)
+  add_test(NAME peers.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh "numpy safetensors torch"
+    ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py $<TARGET_FILE:file_tool>)
+  set_tests_properties(peers.${name} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
 
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 # Python cannot load a library that is built with a sanitizer.

@@ -1,6 +1,7 @@
-// tapewind's side of files_test.py.
+// tapewind's side of files_test.py and weights_test.py.
 //
 //   file_tool copy (FROM TO)...       reads .npy, .safetensors or .csv, and writes it again
+//   file_tool weights FROM TO         saves what load_weights reads, and prints its peak memory
 //   file_tool new MODEL WEIGHTS       saves a new model's weights
 //   file_tool run MODEL WEIGHTS X Y   loads them, and saves the model's output for the input X
 #include <iostream>
@@ -69,6 +70,11 @@ void obey(const std::vector<std::string>& words) {
   if (words.at(0) == "copy") {
     for (std::size_t i = 1; i < words.size(); i += 2) copy_file(words[i], words.at(i + 1));
     return;
+  }
+  if (words[0] == "weights") {
+    const tw::StateDict weights = tw::io::load_weights(words.at(1));
+    std::cout << tw::memory_usage(tw::cpu()).peak << '\n';
+    return tw::io::save_safetensors(words.at(2), weights);
   }
   nn::Sequential model = model_named(words.at(1));
   if (words[0] == "new") return tw::io::save_safetensors(words.at(2), model.state_dict());
