@@ -1,4 +1,8 @@
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+mark_as_advanced(PCRE2_INCLUDE_DIR PCRE2_LIBRARY)
 
 add_library(tapewind_example_common STATIC
   common/curves.cpp common/digit.cpp common/metrics.cpp common/plot.cpp common/program.cpp
@@ -27,8 +31,13 @@ tapewind_add_example(cnn)
 tapewind_add_example(crane)
 tapewind_add_example(mnist)
 tapewind_add_example(pinn)
+tapewind_add_example(resnet)
 tapewind_add_example(rnn)
 tapewind_add_example(softmax)
+
+tapewind_add_example(gpt2 common/tokenizer.cpp)
+target_include_directories(tapewind-gpt2 SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
+target_link_libraries(tapewind-gpt2 PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})
 
 # The language models carry the documentation as their default text, so that they need no file once
 # installed.

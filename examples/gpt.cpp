@@ -1,6 +1,5 @@
 // A small transformer learns to predict a text's next character, and then writes some of its own.
 #include <iostream>
-#include <stdexcept>
 #include <tapewind/tapewind.hpp>
 
 #include "common/program.hpp"
@@ -18,13 +17,6 @@ struct Settings : example::GptOptions {
   double temperature = 0.8;
   bool bfloat16 = false;
 };
-
-// Cuts a text into passages. The targets are the inputs one step on.
-tw::Batches passages_of(const tw::Tensor& text, int64_t context, const tw::BatchOptions& options) {
-  const int64_t length = (text.numel() - 1) / context * context;
-  return {tw::reshape(tw::slice(text, 0, 0, length), {-1, context}),
-          tw::reshape(tw::slice(text, 0, 1, length + 1), {-1, context}), options};
-}
 
 // Reads a batch of passages, and counts it in the tally.
 tw::Tensor loss_of(const Gpt& model, const tw::Batch& batch, example::Tally& tally) {
@@ -68,15 +60,8 @@ tw::optim::AdamW optimizer_for(const Gpt& model, double lr) {
 void train(const example::EncodedText& text, const example::Recipe& recipe,
            const Settings& settings, tw::Device device) {
   const tw::Tensor symbols = tw::tensor(text.symbols, {-1}, {tw::DType::int64, device});
-  const int64_t held_out = symbols.numel() / 10;
-  if (held_out <= settings.context) {
-    throw std::runtime_error("the text has " + std::to_string(symbols.numel()) +
-                             " characters, and a tenth of it must be longer than --context");
-  }
-  tw::Batches training = passages_of(tw::slice(symbols, 0, 0, -held_out), settings.context,
-                                     {.size = recipe.batch_size, .shuffle = true});
-  const tw::Batches validation = passages_of(tw::slice(symbols, 0, -held_out, symbols.numel()),
-                                             settings.context, {.size = recipe.batch_size});
+  auto [training, validation] =
+      example::passages_of(symbols, "characters", settings.context, recipe.batch_size);
 
   Gpt model(std::ssize(text.alphabet), settings);
   model.to(device);

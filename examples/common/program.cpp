@@ -54,6 +54,11 @@ int run(const Program& program, int argc, char** argv,
         ->envname("MNIST_DIR")
         ->required();
   }
+  if (program.model_folder != nullptr) {
+    app.add_option("--model", *program.model_folder, "The folder of the published model's files")
+        ->check(CLI::ExistingPath)
+        ->required();
+  }
   for (const Flag& flag : program.flags) add(app, flag);
   if (Recipe* recipe = program.recipe) {
     add(app, {"--epochs", &recipe->epochs, "Passes over the training data"});

@@ -34,6 +34,7 @@ struct Program {
   std::string description;
   Recipe* recipe = nullptr;             // Also adds `--seed`.
   std::string* mnist_folder = nullptr;  // Adds `--data`, which defaults to $MNIST_DIR.
+  std::string* model_folder = nullptr;  // Adds `--model`.
   bool resumable = false;               // Adds `--save`, `--resume`, `--log` and `--plot`.
   bool distributable = false;           // Adds `--distributed`.
   std::vector<Flag> flags{};

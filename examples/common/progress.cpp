@@ -26,16 +26,13 @@ Table empty_table() {
 
 }  // namespace
 
-Progress::Progress(const Recipe& recipe, tapewind::nn::Module& model,
-                   tapewind::optim::Optimizer& optimizer, tapewind::Batches& batches,
-                   tapewind::io::Checkpoint rest)
+Progress::Progress(const Recipe& recipe, tapewind::nn::Module& model, int64_t steps_per_epoch,
+                   tapewind::io::Checkpoint& rest)
     : epochs_(recipe.epochs),
-      steps_per_epoch_(batches.size()),
+      steps_per_epoch_(steps_per_epoch),
       device_(model.parameters().front().device()),
       on_terminal_(isatty(STDOUT_FILENO) != 0),
-      saving_(recipe.files, model,
-              with_own_parts(rest).track("optimizer", optimizer).track("batches", batches),
-              [this] { tally_.pool(); }),
+      saving_(recipe.files, model, with_own_parts(rest), [this] { tally_.pool(); }),
       curves_(world().is_first() ? recipe.files.curves : CurveFiles(), empty_table()) {
   std::printf("training on %s, %" PRId64 " steps per epoch\n", to_string(device_).c_str(),
               steps_per_epoch_);

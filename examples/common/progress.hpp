@@ -11,9 +11,11 @@ namespace example {
 // line; and it saves, resumes and logs the run as the recipe's files say.
 class Progress {
  public:
-  // `rest` tracks whatever else a step changes.
+  // `batches` is a `Batches` or a `Loader`. `rest` tracks whatever else a step changes.
   Progress(const Recipe& recipe, tapewind::nn::Module& model, tapewind::optim::Optimizer& optimizer,
-           tapewind::Batches& batches, tapewind::io::Checkpoint rest = {});
+           auto& batches, tapewind::io::Checkpoint rest = {})
+      : Progress(recipe, model, batches.size(),
+                 rest.track("optimizer", optimizer).track("batches", batches)) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 
@@ -33,6 +35,8 @@ class Progress {
  private:
   using Clock = std::chrono::steady_clock;
 
+  Progress(const Recipe& recipe, tapewind::nn::Module& model, int64_t steps_per_epoch,
+           tapewind::io::Checkpoint& rest);
   tapewind::io::Checkpoint& with_own_parts(tapewind::io::Checkpoint& checkpoint);
 
   int epochs_;

@@ -24,7 +24,8 @@ nlohmann::json parse_weight_map(const std::string& text) {
     return in_map || depth == 0;
   };
   try {
-    return std::move(nlohmann::json::parse(text, keep)["weight_map"]);
+    nlohmann::json index = nlohmann::json::parse(text, keep);
+    return index.is_object() ? std::move(index["weight_map"]) : nlohmann::json();
   } catch (const nlohmann::json::parse_error& error) {
     fail("is not valid JSON at byte {}", error.byte);
   } catch (const nlohmann::json::out_of_range&) {

@@ -116,7 +116,8 @@ class Weights(unittest.TestCase):
         optimizer.step()
         tagged = nn.Parameter(torch.randn(2))
         tagged.hidden = torch.randn(3)
-        plain = [None, True, -1, 2**40, -(2**70), 0.5, 1j, "é" * 300, b"\xff", b"", bytearray(2)]
+        plain: list[Any] = [None, True, -1, 2**40, -(2**70), 0.5, 1j]
+        plain += ["é" * 300, b"\xff", b"", bytearray(2)]
         plain += [{1}, frozenset([2]), np.float64(0.9), torch.Size([1]), torch.device("cuda:1")]
         self.assert_round_trips(
             {
@@ -233,7 +234,8 @@ class Weights(unittest.TestCase):
         self.assertFalse(marker.exists())
 
     def test_other_files_are_named(self) -> None:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # TorchScript is deprecated.
             torch.jit.trace(nn.Linear(2, 2), torch.ones(2)).save(self.file)
         self.assert_refuses("TorchScript")
         self.file.write_bytes(pickle.dumps({"w": torch.ones(1)}))
