@@ -137,11 +137,11 @@ class TensorFinder {
     }
   }
 
-  // A loop, so that wrappers within wrappers cost no stack.
+  // A tensor may be wrapped as a parameter, and for its attributes.
   void visit_call(const Pickled& outermost, const Pickled& its_arguments) {
     const Pickled* function = &outermost;
     const Pickled* arguments = &its_arguments;
-    for (std::size_t depth = 0; depth < deepest_nesting; ++depth) {
+    for (int wrappers = 0; wrappers <= 2; ++wrappers) {
       const Role role = role_of(*function);
       if (role == Role::no_tensor) return;
       if (role == Role::tensor || role == Role::typed_tensor) return add(role, *arguments);
