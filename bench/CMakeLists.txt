@@ -7,6 +7,11 @@ tapewind_set_warnings(tapewind-bench)
 target_include_directories(tapewind-bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tapewind-bench PRIVATE tapewind::tapewind benchmark::benchmark)
 
+find_package(nlohmann_json REQUIRED)
+add_executable(tapewind-sweep sweep/main.cpp sweep/ops.cpp)
+tapewind_set_warnings(tapewind-sweep)
+target_link_libraries(tapewind-sweep PRIVATE tapewind::tapewind nlohmann_json::nlohmann_json)
+
 if(TAPEWIND_HAS_CUDA)
   target_sources(tapewind-bench PRIVATE device_copy.cpp)
   target_compile_definitions(tapewind-bench PRIVATE BENCH_DEVICE_COPY)

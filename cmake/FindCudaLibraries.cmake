@@ -6,8 +6,8 @@
 
 set(CudaLibraries_HEADERS CudaLibraries_cuda_runtime_api_DIR CudaLibraries_cublas_v2_DIR
   CudaLibraries_nvrtc_DIR CudaLibraries_cudnn_DIR)
-set(CudaLibraries_FILES CudaLibraries_cudart CudaLibraries_cublas CudaLibraries_nvrtc
-  CudaLibraries_cudnn)
+set(CudaLibraries_FILES CudaLibraries_cudart CudaLibraries_cublas CudaLibraries_cublasLt
+  CudaLibraries_nvrtc CudaLibraries_cudnn)
 
 # Drops the cached paths that are named last if the hints have changed, or if one of them has gone.
 function(tapewind_forget_stale_paths name hints)
@@ -47,7 +47,7 @@ function(tapewind_find_cuda_parts)
     find_path(CudaLibraries_${header}_DIR ${header}.h HINTS ${roots} PATHS ${ARGN}
       PATH_SUFFIXES include)
   endforeach()
-  foreach(name cudart cublas nvrtc)
+  foreach(name cudart cublas cublasLt nvrtc)
     find_library(CudaLibraries_${name} NAMES lib${name}.so.13 ${name} NAMES_PER_DIR HINTS ${roots}
       PATHS ${ARGN} PATH_SUFFIXES lib64 lib)
   endforeach()

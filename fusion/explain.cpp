@@ -26,7 +26,7 @@ std::string describe(const GraphNode& node, const BufferAssignment& memory) {
   std::string text = describe(node.action);
   if (node.is<Concat>()) text += fmt::format(" of {}", node.inputs.size());
   for (std::size_t i = 0; i < node.first_formula_input(); ++i) {
-    text += fmt::format(" {}", to_string(node.inputs[i].shape()));
+    if (node.inputs[i].is_array()) text += fmt::format(" {}", to_string(node.inputs[i].shape()));
   }
   text += " ->";
   for (const View& output : node.outputs) {

@@ -1,7 +1,6 @@
 #include "fusion/planner.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "fusion/explain.hpp"
 
@@ -33,21 +32,27 @@ std::uint64_t sighting_of(Seen kind, std::uint64_t hash) {
   return mix_hash(hash, static_cast<std::uint64_t>(kind));
 }
 
-bool is_tiny(const Trace& trace, const Loop& loop) {
-  const std::span<const Signature* const> body = loop.body_in(trace);
-  return std::all_of(body.begin(), body.end(),
-                     [](const Signature* each) { return each->work <= tiny_work; });
-}
-
-bool updates_variables(const Trace& trace, const Loop& loop) {
+template <class Predicate>
+bool has_any(const Trace& trace, const Loop& loop, Predicate predicate) {
   const std::span<const Signature* const> body = loop.body_in(trace);
   return std::any_of(body.begin(), body.end(),
-                     [](const Signature* each) { return updates(*each); });
+                     [&](const Signature* each) { return predicate(*each); });
 }
 
-bool multiplies(const Trace& trace, const Loop& loop) {
-  const std::span<const Signature* const> body = loop.body_in(trace);
-  return std::any_of(body.begin(), body.end(), std::mem_fn(&Signature::is<Matmul>));
+bool is_tiny(const Trace& trace, const Loop& loop) {
+  return !has_any(trace, loop, [](const Signature& each) { return each.work > tiny_work; });
+}
+
+// Its plan takes next to no time beside one run, and may be what lets it fit in memory.
+bool is_heavy(const Trace& trace) {
+  constexpr std::size_t least_mean_bytes = std::size_t{1} << 20;
+  constexpr std::size_t least_bytes = std::size_t{256} << 20;
+  std::size_t bytes = 0;
+  for (const Signature* each : trace.instructions) {
+    const OperandType& result = each->outputs()[0];
+    if (result.is_array() && !each->is<SliceUpdate>()) bytes += result.array->bytes;
+  }
+  return bytes >= std::max(least_bytes, least_mean_bytes * trace.instructions.size());
 }
 
 }  // namespace
@@ -60,7 +65,7 @@ class Planner::Draft {
         trace_(trace),
         counters_(counters),
         is_eager_(mode == Fusion::always),
-        has_recurred_(is_eager_ || planner.repays_planning(trace)),
+        has_recurred_(is_eager_ || planner.repays_planning(trace) || is_heavy(trace)),
         loops_(find_loops(trace)) {
     std::erase_if(loops_, [&](const Loop& loop) { return !should_roll(loop); });
   }
@@ -117,9 +122,8 @@ class Planner::Draft {
   // number of turns.
   bool should_roll(const Loop& loop) {
     const bool is_long = loop.turns >= many_turns;
-    const bool would_gain =
-        !is_tiny(trace_, loop) ||
-        (!is_long && (multiplies(trace_, loop) || updates_variables(trace_, loop)));
+    const auto merges = [](const Signature& each) { return each.is<Matmul>() || updates(each); };
+    const bool would_gain = !is_tiny(trace_, loop) || (!is_long && has_any(trace_, loop, merges));
     const bool can_unroll =
         trace_.extent.instructions <= (would_gain ? longest_block : always_unrolled);
     if (is_eager_) return !can_unroll;

@@ -27,6 +27,6 @@ endfunction()
 
 tapewind_add_cpu_level(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  tapewind_add_cpu_level(avx2 -mavx2 -mfma)
-  tapewind_add_cpu_level(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+  tapewind_add_cpu_level(avx2 -mavx2 -mfma -mf16c)
+  tapewind_add_cpu_level(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mf16c)
 endif()

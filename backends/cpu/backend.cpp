@@ -63,6 +63,9 @@ class CpuBackend final : public Backend {
         .launch_ns = 80, .listing_ns = 15, .elements_per_ns = 24, .multiplications_per_ns = 40};
     return rates;
   }
+  bool prefers_channels_last(const ConvolutionCase& work) override {
+    return cpu_backend::prefers_channels_last(work);
+  }
   std::optional<int64_t> reserve_size(const Recurrent& layer, DType /*compute*/,
                                       const RecurrentSizes& sizes) override {
     return cpu_backend::reserve_size(layer, sizes);

@@ -1,5 +1,7 @@
 #include "backends/cuda/gpu.hpp"
 
+#include "backends/cuda/lowering/attention.hpp"
+#include "backends/cuda/lowering/convolution.hpp"
 #include "backends/cuda/lowering/recurrent.hpp"
 #include "backends/cuda/plan/plan.hpp"
 #include "core/support/fail.hpp"
@@ -94,6 +96,14 @@ void Gpu::run_foreign(const std::function<void(void* stream)>& work) {
 
 std::unique_ptr<Executable> Gpu::compile(Schedule& schedule) {
   return make_plan(executor_, schedule);
+}
+
+bool Gpu::prefers_channels_last(const ConvolutionCase& work) {
+  return cuda_backend::prefers_channels_last(work, executor_.target());
+}
+
+bool Gpu::attends(DType dtype, int64_t width) {
+  return fits_attention_kernels(dtype, width, executor_.target());
 }
 
 std::optional<int64_t> Gpu::reserve_size(const Recurrent& layer, DType compute,

@@ -37,7 +37,9 @@ class Gpu final : public Backend {
         .launch_ns = 4000, .listing_ns = 20, .elements_per_ns = 30, .multiplications_per_ns = 5000};
     return rates;
   }
-  bool multiplies_halves() const override { return true; }
+  bool has_tensor_cores() const override { return true; }
+  bool prefers_channels_last(const ConvolutionCase& work) override;
+  bool attends(DType dtype, int64_t width) override;
   std::optional<int64_t> reserve_size(const Recurrent& layer, DType compute,
                                       const RecurrentSizes& sizes) override;
 

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "core/instructions/convolution.hpp"
 #include "core/instructions/schedule.hpp"
 #include "tapewind/device.hpp"
 #include "tapewind/memory.hpp"
@@ -99,8 +100,13 @@ class Backend {
   virtual std::unique_ptr<Executable> compile(Schedule& schedule) = 0;
 
   virtual const Rates& rates() const = 0;
-  // Whether its products and convolutions take 16-bit factors as they are.
-  virtual bool multiplies_halves() const { return false; }
+  // If so, its convolutions take 16-bit factors as they are, and its large products of them are a
+  // library's, which can add a bias but runs no other epilogue.
+  virtual bool has_tensor_cores() const { return false; }
+  // The case is contiguous, and its operands have no addresses.
+  virtual bool prefers_channels_last(const ConvolutionCase& work) = 0;
+  // Whether it has kernels for Attention with heads that are at most this wide.
+  virtual bool attends(DType /*dtype*/, int64_t /*width*/) { return true; }
 
   // How many elements (at least 1) of the compute type a Recurrent instruction keeps for its
   // backward pass; nothing if this device has no kernel for the case.

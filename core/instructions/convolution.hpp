@@ -20,6 +20,9 @@ struct ConvolutionCase : Convolution {
   }
   Extent extent_of(Role role) const { return {array(role).shape()[2], array(role).shape()[3]}; }
 
+  // Each channel has one filter to itself.
+  bool is_depthwise() const { return in_channels == 1 && out_channels == 1; }
+
   const Instruction& instruction;
   int64_t batch = array(x).shape()[0];
   int64_t in_channels = array(filters).shape()[1];  // Of one group.

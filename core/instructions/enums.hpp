@@ -4,9 +4,9 @@
 
 namespace tapewind::detail {
 
-enum class ReduceKind : unsigned char { sum, max, argmax };
+enum class ReduceKind : unsigned char { sum, max, min, argmax, argmin };
 enum class LossReduction : unsigned char { mean, sum, none };
-enum class RandomKind : unsigned char { uniform, normal, integer };
+enum class RandomKind : unsigned char { uniform, normal, integer, bernoulli };
 enum class CellType : unsigned char { tanh, relu, lstm, gru };
 enum class FaultKind : int { label, index };
 
@@ -14,6 +14,8 @@ enum class FaultKind : int { label, index };
 namespace convolution_role {
 enum Role : unsigned char { x, filters, y };
 }
+
+constexpr bool finds_position(ReduceKind kind) { return kind >= ReduceKind::argmax; }
 
 constexpr int gate_count(CellType cell) {
   if (cell == CellType::lstm) return 4;

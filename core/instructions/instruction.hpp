@@ -55,7 +55,7 @@ struct Operand {
 struct Action {
   Operation operation;
   DType compute = DType::float32;    // float32, float64 or int64
-  const Formula* formula = nullptr;  // A Map's formula, or an epilogue.
+  const Formula* formula = nullptr;  // Of a Map or MapReduce, or an epilogue.
   // Most are maps, which have nothing more to compare.
   bool operator==(const Action& other) const {
     return formula == other.formula && compute == other.compute &&

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "core/support/fail.hpp"
 
@@ -105,6 +106,39 @@ Layout transposed(const Layout& layout, std::size_t axis_a, std::size_t axis_b) 
   std::swap(shape[axis_a], shape[axis_b]);
   std::swap(strides[axis_a], strides[axis_b]);
   return {shape, strides};
+}
+
+Layout permuted(const Layout& layout, std::span<const std::size_t> order) {
+  Shape shape;
+  Strides strides{};
+  for (const std::size_t axis : order) {
+    strides[shape.size()] = layout.strides[axis];
+    shape.push_back(layout.shape[axis]);
+  }
+  return {shape, strides};
+}
+
+std::array<std::size_t, max_rank> order_in_memory(const Layout& layout) {
+  const auto is_narrower = [&](std::size_t a, std::size_t b) {
+    return layout.strides[a] != 0 &&
+           (layout.strides[b] == 0 || layout.strides[a] < layout.strides[b]);
+  };
+  std::array<std::size_t, max_rank> order{};
+  std::iota(order.begin(), order.end(), 0);
+  auto* const end = order.begin() + layout.rank();
+  for (auto* next = order.begin(); next != end; ++next) {
+    auto* const widest = std::max_element(next, end, is_narrower);
+    std::rotate(next, widest, widest + 1);
+  }
+  return order;
+}
+
+Layout with_channels_last(const Layout& images) {
+  return permuted(images, std::array<std::size_t, 4>{0, 2, 3, 1});
+}
+
+Layout with_channels_second(const Layout& images) {
+  return permuted(images, std::array<std::size_t, 4>{0, 3, 1, 2});
 }
 
 void coalesce(Shape& shape, std::span<Strides> arrays) {

@@ -38,6 +38,16 @@ std::optional<Layout> reshaped(const Layout& layout, const Shape& shape);
 
 Layout transposed(const Layout& layout, std::size_t axis_a, std::size_t axis_b);
 
+// Axis i of the result is axis order[i] of the layout.
+Layout permuted(const Layout& layout, std::span<const std::size_t> order);
+
+// Its axes from the widest stride down. Those that it only repeats along come first.
+std::array<std::size_t, max_rank> order_in_memory(const Layout& layout);
+
+// [n, c, height, width] seen as [n, height, width, c], and the way back.
+Layout with_channels_last(const Layout& images);
+Layout with_channels_second(const Layout& images);
+
 // Shortens a loop nest over several arrays: drops axes of size 1, and merges neighbours that every
 // array steps through evenly. One element leaves no axes.
 void coalesce(Shape& shape, std::span<Strides> arrays);

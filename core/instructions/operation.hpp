@@ -23,7 +23,7 @@ namespace tapewind::detail {
 enum class Halves : std::uint8_t {
   widened,     // It runs on float32 copies.
   taken,       // Its kernels convert as they go.
-  as_factors,  // Taken if Backend::multiplies_halves, else widened.
+  as_factors,  // Taken if Backend::has_tensor_cores, else widened.
 };
 
 // All that code outside the backends needs to know of a kind.
@@ -31,7 +31,10 @@ struct Traits {
   const char* name;  // In traces, profiles and printed plans.
   Halves halves = Halves::widened;
   bool can_fault = false;
-  std::size_t own_inputs = 0;  // Of a kind with an epilogue: those before the formula's.
+  std::size_t own_inputs = 0;   // Of a kind with an epilogue: those before the formula's.
+  std::size_t own_outputs = 0;  // Likewise, those after the formula's.
+  // Bit i says that input i may have any floating-point type, whatever the others have.
+  std::uint32_t converted_inputs = 0;
 };
 
 // outputs[i] = the formula's i-th result, element by element.
@@ -41,8 +44,8 @@ struct Traits {
 // output may be the very memory of an input that has its type and layout: all of an element's
 // inputs are read before any of its results is written.
 //
-// Reduce and Matmul may have a formula too, their *epilogue*. Its input 0 is the operation's own
-// result, its other inputs follow the operation's own, and all of the above holds for it.
+// A kind with `own_inputs` may have a formula too, its *epilogue*. Its input 0 is the operation's
+// own result, its other inputs follow the operation's own, and all of the above holds for it.
 struct Map {
   static constexpr Traits traits{.name = "map", .halves = Halves::taken};
   bool operator==(const Map&) const = default;
@@ -51,27 +54,38 @@ struct Map {
 // Input: x, of any type. The result is x without the reduced axes, which may be none.
 // Sums are pairwise or blocked, so that their error does not grow with the length.
 struct Reduce {
-  static constexpr Traits traits{.name = "reduce", .halves = Halves::taken, .own_inputs = 1};
-  // NaN is the greatest. argmax reduces one axis to the first position of the greatest, as int64,
-  // and has no epilogue.
+  static constexpr Traits traits{
+      .name = "reduce", .halves = Halves::taken, .own_inputs = 1, .converted_inputs = 1};
+  // NaN is both the greatest and the least. argmax and argmin reduce one axis to the first position
+  // of that element, as int64, and have no epilogue.
   using Kind = ReduceKind;
   Kind kind = Kind::sum;
   std::uint8_t axes = 0;  // Bit i stands for axis i.
   bool operator==(const Reduce&) const = default;
 };
 
+// A Map whose results are never stored: outputs[i], of the compute type, is the reduction of the
+// formula's i-th result. The other inputs broadcast to the first, which has an axis to spare. It
+// computes in floating point, and finds no positions.
+struct MapReduce {
+  static constexpr Traits traits{
+      .name = "map-reduce", .halves = Halves::taken, .converted_inputs = ~0U};
+  Reduce reduce;
+  bool operator==(const MapReduce&) const = default;
+};
+
 // Inputs: a [..., m, k] and b [..., k, n], of the result's rank; their leading axes broadcast.
 // The result is [..., m, n]. Floating point only. Both may have one 16-bit type, to which the sums
 // may then be rounded before the epilogue.
 struct Matmul {
-  static constexpr Traits traits{.name = "product", .halves = Halves::as_factors, .own_inputs = 2};
+  static constexpr Traits traits{.name = "product", .halves = Halves::taken, .own_inputs = 2};
   bool allows_tf32 = false;
   bool operator==(const Matmul&) const = default;
 };
 
-// Input: x, contiguous, with at least one axis. Floating point only.
+// Input: x, contiguous, with at least one axis. It and the result have any floating-point types.
 struct Softmax {
-  static constexpr Traits traits{.name = "softmax"};
+  static constexpr Traits traits{.name = "softmax", .halves = Halves::taken, .converted_inputs = 1};
   // `fast` may skip subtracting the maximum; `log` is (x - max) - log(sum(exp(x - max))).
   enum class Kind : std::uint8_t { accurate, fast, log } kind = Kind::accurate;
   std::uint8_t axis = 0;
@@ -79,33 +93,112 @@ struct Softmax {
 };
 
 // Inputs: Softmax's result y and its gradient g, both contiguous.
-// The result is y * (g - sum(g * y)), or g - exp(y) * sum(g) for `log`.
+// The result is y * (g - sum(g * y)), or g - exp(y) * sum(g) for `log`. It and g have any
+// floating-point types.
 struct SoftmaxBackward {
-  static constexpr Traits traits{.name = "softmax backward"};
+  static constexpr Traits traits{
+      .name = "softmax backward", .halves = Halves::taken, .converted_inputs = 2};
   Softmax forward;
   bool operator==(const SoftmaxBackward&) const = default;
 };
 
 // Inputs: logits [n, classes] and int64 labels [n], both contiguous; the label to ignore, a number.
+// The logits may be 16-bit, and then so is their gradient.
 // Outputs: the loss, which is [n] for `none` and else has no axes; and statistics [2n + 1] for the
 // backward pass: each row's maximum and log(sum(exp(x - max))) in turn, then the number of rows not
 // ignored. An ignored row's loss is 0. A label out of range is a fault, and its loss NaN.
 struct CrossEntropy {
-  static constexpr Traits traits{.name = "cross-entropy", .can_fault = true};
+  static constexpr Traits traits{
+      .name = "cross-entropy", .halves = Halves::taken, .can_fault = true};
   using Total = LossReduction;
   Total total = Total::mean;
   bool operator==(const CrossEntropy&) const = default;
 };
 
 // Inputs: CrossEntropy's three; its statistics; the loss's gradient, shaped like the loss, or a
-// number. The result is the logits' gradient: 0 in rows whose label is ignored or out of range.
+// number. The result is the logits' gradient: 0 in rows whose label is ignored or out of range. It
+// may be the very memory of the logits.
 struct CrossEntropyBackward {
-  static constexpr Traits traits{.name = "cross-entropy backward"};
+  static constexpr Traits traits{.name = "cross-entropy backward", .halves = Halves::taken};
   CrossEntropy forward;
   bool operator==(const CrossEntropyBackward&) const = default;
 };
 
-// Inputs: any number of arrays, joined along the axis. They have the output's type. One may lie in
+// Brings each row to variance 1, and if it `centres` to mean 0, and hands that to its epilogue.
+// Squares that overflow give NaN.
+struct RowNorm {
+  enum Input : std::size_t {
+    x,       // [rows, at most `longest_row`], contiguous, of any floating-point type
+    shrink,  // A number: the power of two by which deviations are scaled before they are squared.
+    eps,     // A number, which is added to the variance that is so scaled.
+    input_count
+  };
+  static constexpr Traits traits{.name = "row norm",
+                                 .halves = Halves::taken,
+                                 .own_inputs = input_count,
+                                 .converted_inputs = 1U << x};
+  static constexpr std::int64_t longest_row = 4096;
+  bool centres = true;
+  bool operator==(const RowNorm&) const = default;
+};
+
+// The gradients of RowNorm's result times a weight, plus a bias. That of x goes to the epilogue.
+// The own outputs, [length] in the compute type, are those of the weight and of the bias.
+struct RowNormBackward {
+  enum Input : std::size_t {
+    gradient = RowNorm::input_count,  // Like x, in any floating-point type.
+    weight,                           // [length], contiguous, likewise; absent is ones
+    input_count
+  };
+  static constexpr Traits traits{.name = "row norm backward",
+                                 .halves = Halves::taken,
+                                 .own_inputs = input_count,
+                                 .own_outputs = 2,
+                                 .converted_inputs = 1U << RowNorm::x | 1U << gradient};
+  RowNorm forward;
+  bool operator==(const RowNormBackward&) const = default;
+};
+
+// softmax(scale * query key^T + mask) value, in memory that is linear in the lengths. A query that
+// sees no key gives zeros. Queries, keys, values, the result and their gradients have one type,
+// which may be 16-bit. Outputs too may have any strides, but all are dense along their last axis.
+struct Attention {
+  static constexpr Traits traits{.name = "attention", .halves = Halves::taken};
+  bool causal = false;  // Query i sees keys 0 to i + offset.
+  // Each weight is zeroed where a `bernoulli` Random over [batch, heads, queries, keys] is false,
+  // and else divided by 1 - dropout.
+  bool drops = false;
+  bool operator==(const Attention&) const = default;
+
+  enum Input : std::size_t {
+    query,  // [batch, heads, queries, width]
+    key,    // [batch, shared heads, keys, width]; each serves a run of the query's heads
+    value,  // [batch, shared heads, keys, value width]
+    mask,   // [batch, heads, queries, keys], with any strides; bool, floating point or absent
+    // Numbers. The offset is from -queries to keys.
+    scale,
+    offset,
+    dropout,
+    seed,
+    stream,
+    input_count
+  };
+  enum Output : std::size_t {
+    result,      // [batch, heads, queries, value width]
+    statistics,  // [batch, heads, queries, 2], contiguous: the backend's own, for the backward pass
+  };
+};
+
+// Inputs: Attention's, then those below. Outputs: the gradients of query, key and value.
+struct AttentionBackward {
+  static constexpr Traits traits{.name = "attention backward", .halves = Halves::taken};
+  Attention forward;
+  bool operator==(const AttentionBackward&) const = default;
+
+  enum Input : std::size_t { result = Attention::input_count, statistics, gradient };
+};
+
+// Inputs: any number of arrays, joined along the axis. They have the output's type. Any may lie in
 // its place in the output already.
 struct Concat {
   static constexpr Traits traits{.name = "concat", .halves = Halves::taken};
@@ -134,17 +227,26 @@ struct Gather {
   bool operator==(const Gather&) const = default;
 };
 
-// Gather's transpose. Inputs: values; int64 indices, of their shape. The result is zeros, plus each
-// value at the place that its index names. Repeated indices add up in an order that is the same on
-// every run. An index outside the axis is a fault, and is skipped. Floating point only.
+// Gather's transpose. Inputs: values; int64 indices, of their shape; base, a number or an array
+// like the result. The result is base, plus each value at the place that its index names. Repeated
+// indices add up to the same bits on every run. An index outside the axis is a fault, and is
+// skipped. Floating point only.
 struct ScatterAdd {
   static constexpr Traits traits{.name = "scatter-add", .can_fault = true};
   std::uint8_t axis = 0;
   bool operator==(const ScatterAdd&) const = default;
 };
 
+// As ScatterAdd, for any type, but the last value to name a place replaces what is there.
+struct Scatter {
+  static constexpr Traits traits{.name = "scatter", .halves = Halves::taken, .can_fault = true};
+  std::uint8_t axis = 0;
+  bool operator==(const Scatter&) const = default;
+};
+
 // Inputs: the integers seed and stream, and for `integer` also low and high. The output has the
-// compute type, and core/instructions/philox.hpp defines each of its elements.
+// compute type, and core/instructions/philox.hpp defines each of its elements. `bernoulli` takes a
+// third number, and gives bools: whether a uniform float32 is at least that.
 struct Random {
   static constexpr Traits traits{.name = "random"};
   using Kind = RandomKind;
@@ -208,18 +310,27 @@ struct Iota {
   bool operator==(const Iota&) const = default;
 };
 
-// Input: x, contiguous, with at least one axis. The result holds its running sums along the axis.
+// Input: x, contiguous, with at least one axis, of any type. The result holds its running sums
+// along the axis, in that type or the compute type.
 struct Cumsum {
-  static constexpr Traits traits{.name = "scan"};
+  static constexpr Traits traits{.name = "scan", .halves = Halves::taken};
   std::uint8_t axis = 0;
   bool reverse = false;  // They run from the last position to the first.
   bool operator==(const Cumsum&) const = default;
 };
 
-// Input: x, contiguous, with at least one axis. The result is int64: the positions along the last
-// axis, in the order that sorts it. NaN is the greatest, and equal elements keep their order.
+// Input: x, contiguous, with at least one axis, of any type. The result is int64 [n, axes]: where
+// each of its n elements that are not 0 lies, in row-major order.
+struct Nonzero {
+  static constexpr Traits traits{.name = "nonzero", .halves = Halves::taken};
+  bool operator==(const Nonzero&) const = default;
+};
+
+// Input: x, contiguous, with at least one axis, of any type. The result is int64: the positions
+// along the last axis, in the order that sorts it, or the first so many of them. NaN is the
+// greatest, and equal elements keep their order.
 struct Sort {
-  static constexpr Traits traits{.name = "sort"};
+  static constexpr Traits traits{.name = "sort", .halves = Halves::taken};
   bool descending = false;
   bool operator==(const Sort&) const = default;
 };
@@ -241,7 +352,8 @@ struct Sliding {
 // responses y [n, o, windows down, windows across]: the inputs are two of these, in this order, and
 // the result is the third. It is the gradient, with respect to that one, of
 // sum(y * conv2d(x, filters)), so each of the three is differentiated by the other two. All are
-// contiguous. Windows may stop short of the image's end. Floating point only, and all of one type.
+// contiguous, or else all are `channels_last`: dense, with axis 1 moved to the end. Windows may
+// stop short of the image's end. Floating point only, and all of one type.
 struct Convolution {
   static constexpr Traits traits{.name = "convolution", .halves = Halves::as_factors};
   using Role = convolution_role::Role;
@@ -249,23 +361,26 @@ struct Convolution {
   Role result = y;
   Sliding down{}, across{};
   bool allows_tf32 = false;
+  bool channels_last = false;
   bool operator==(const Convolution&) const = default;
 };
 
 // Input: images [n, c, height, width], contiguous. Outputs: the greatest element of each window,
 // [n, c, windows down, windows across]; and where it first occurs, as the int64
-// row * width + column. NaN is the greatest. No window is dilated, or all padding.
+// row * width + column. NaN is the greatest. No window is dilated, or all padding. The images
+// and their maxima may be 16-bit.
 struct MaxPool {
-  static constexpr Traits traits{.name = "max pool"};
+  static constexpr Traits traits{.name = "max pool", .halves = Halves::taken};
   std::uint16_t height = 1, width = 1;  // Of a window.
   Sliding down{}, across{};
   bool operator==(const MaxPool&) const = default;
 };
 
 using Operation =
-    std::variant<Map, Reduce, Matmul, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward,
-                 Concat, SliceUpdate, Gather, ScatterAdd, Random, Recurrent, RecurrentBackward,
-                 Iota, Cumsum, Sort, Convolution, MaxPool>;
+    std::variant<Map, Reduce, MapReduce, Matmul, Softmax, SoftmaxBackward, CrossEntropy,
+                 CrossEntropyBackward, RowNorm, RowNormBackward, Attention, AttentionBackward,
+                 Concat, SliceUpdate, Gather, ScatterAdd, Scatter, Random, Recurrent,
+                 RecurrentBackward, Iota, Cumsum, Nonzero, Sort, Convolution, MaxPool>;
 
 template <class... Kinds>
 const Traits& traits_of(const std::variant<Kinds...>& operation) {

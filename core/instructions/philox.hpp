@@ -24,18 +24,20 @@ constexpr Word low(Wide wide) { return static_cast<Word>(wide); }
 constexpr Word high(Wide wide) { return static_cast<Word>(wide >> 32U); }
 constexpr Wide join(Word high, Word low) { return static_cast<Wide>(high) << 32U | low; }
 
+inline constexpr int rounds = 10;
+
+constexpr Block after_round(Block state, Wide seed, int round) {
+  const Wide first = Wide{0xD2511F53U} * state.a;
+  const Wide second = Wide{0xCD9E8D57U} * state.c;
+  const Word key_low = low(seed) + static_cast<Word>(round) * 0x9E3779B9U;
+  const Word key_high = high(seed) + static_cast<Word>(round) * 0xBB67AE85U;
+  return {high(second) ^ state.b ^ key_low, low(second), high(first) ^ state.d ^ key_high,
+          low(first)};
+}
+
 constexpr Block block(Wide seed, Wide stream, Wide index) {
   Block state{low(index), high(index), low(stream), high(stream)};
-  Word key_low = low(seed);
-  Word key_high = high(seed);
-  for (int round = 0; round < 10; ++round) {
-    const Wide first = Wide{0xD2511F53U} * state.a;
-    const Wide second = Wide{0xCD9E8D57U} * state.c;
-    state = {high(second) ^ state.b ^ key_low, low(second), high(first) ^ state.d ^ key_high,
-             low(first)};
-    key_low += 0x9E3779B9U;
-    key_high += 0xBB67AE85U;
-  }
+  for (int round = 0; round < rounds; ++round) state = after_round(state, seed, round);
   return state;
 }
 

@@ -20,7 +20,7 @@ void submit_conversion(const Value& from, const Value* to) {
 
 bool takes_halves(const Operation& operation, const Backend& backend) {
   const Halves halves = traits_of(operation).halves;
-  return halves == Halves::taken || (halves == Halves::as_factors && backend.multiplies_halves());
+  return halves == Halves::taken || (halves == Halves::as_factors && backend.has_tensor_cores());
 }
 
 void submit_widened(Action action, Inputs inputs, Outputs outputs) {

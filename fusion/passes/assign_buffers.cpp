@@ -55,40 +55,9 @@ class ArenaAllocator {
   std::size_t size_ = 0;
 };
 
-// The array whose memory another one lies in, and how far in. Most are their own hosts.
-struct Alias {
-  Id host;
-  std::size_t shift = 0;
-};
-
-// A temporary that a Concat would copy is made in its place in the result.
-PooledVector<Alias> aliases_of(const Graph& graph) {
-  PooledVector<Alias> aliases;
-  for (Id array = 0; array < graph.arrays.size(); ++array) aliases.push_back({array});
-  const PooledVector<Id> producers = graph.producers();
-  const auto can_move = [&](const View& part) {
-    const Id producer = producers[part.array];
-    return producer != no_id && !graph.nodes[producer].is<Concat>() && graph.is_whole(part) &&
-           !graph.arrays[part.array].held && aliases[part.array].host == part.array;
-  };
-  for (const GraphNode& node : graph.nodes) {
-    const Id whole = node.outputs[0].array;
-    if (node.action.operation != Operation(Concat{0}) || graph.arrays[whole].held) continue;
-    std::size_t shift = 0;
-    for (const View& part : node.inputs) {
-      if (can_move(part) && shift % Schedule::vector_alignment == 0) {
-        aliases[part.array] = {whole, shift};
-      }
-      shift += part.layout.numel * size_of(part.dtype);
-    }
-  }
-  return aliases;
-}
-
 class BufferAssigner {
  public:
-  explicit BufferAssigner(const Graph& graph)
-      : graph_(graph), aliases_(aliases_of(graph)), live_ranges_(graph.arrays.size()) {
+  explicit BufferAssigner(const Graph& graph) : graph_(graph), live_ranges_(graph.arrays.size()) {
     std::iota(tenants_.begin(), tenants_.end(), 0);
     plan_.placements.resize(graph.arrays.size());
     for (const GraphNode& node : graph.nodes) {
@@ -127,7 +96,10 @@ class BufferAssigner {
     bool given_up = false;  // Its memory has been freed, or handed on.
   };
 
-  Id host_of(const View& view) const { return aliases_[view.array].host; }
+  Id host_of(const View& view) const {
+    const Id host = graph_.arrays[view.array].host;
+    return host != no_id ? host : view.array;
+  }
 
   // Whether `node` may write `output` over the array, which is of the same size.
   bool can_overwrite(const GraphNode& node, const View& output, Id array) const {
@@ -135,12 +107,14 @@ class BufferAssigner {
     if (range.given_up) return false;
     if (!range.read || range.last_stage < node.stage) return true;
     if (range.sole_last_reader != &node) return false;
+    const bool is_of_formula =
+        node.takes_formula() && &output < node.outputs.data() + node.formula_output_count();
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       const View& input = node.inputs[index];
       if (!input.is_array() || host_of(input) != array) continue;
-      const bool in_lockstep = node.is<SliceUpdate>()
+      const bool in_lockstep = node.is<SliceUpdate>() || node.is<CrossEntropyBackward>()
                                    ? index == 0
-                                   : node.takes_formula() && index >= node.first_formula_input();
+                                   : is_of_formula && index >= node.first_formula_input();
       if (!in_lockstep || input.layout != output.layout || input.dtype != output.dtype)
         return false;
     }
@@ -180,7 +154,7 @@ class BufferAssigner {
   void place_outputs(const GraphNode& node) {
     for (const View& output : node.outputs) {
       if (!output.is_array() || in_arena(output)) continue;
-      const auto [host, shift] = aliases_[output.array];
+      const Id host = host_of(output);
       Placement& placement = plan_.placements[host];
       if (host == output.array) {
         placement = placement_for(node, output);
@@ -189,7 +163,8 @@ class BufferAssigner {
       if (!placement.in_arena) {
         placement = {.in_arena = true, .offset = arena_.take(graph_.arrays[host].bytes)};
       }
-      plan_.placements[output.array] = {.in_arena = true, .offset = placement.offset + shift};
+      plan_.placements[output.array] = {
+          .in_arena = true, .offset = placement.offset + graph_.arrays[output.array].shift};
     }
   }
 
@@ -210,7 +185,6 @@ class BufferAssigner {
   }
 
   const Graph& graph_;
-  PooledVector<Alias> aliases_;
   PooledVector<LiveRange> live_ranges_;
   PooledVector<Id> tenants_ =
       PooledVector<Id>(graph_.input_count);  // By input: what lies there now.

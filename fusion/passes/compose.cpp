@@ -58,8 +58,9 @@ bool reads_element_by_element(const Graph& graph, const GraphNode& first, const 
   for (std::size_t index = 0; index < second.inputs.size(); ++index) {
     const View& input = second.inputs[index];
     const std::optional<std::size_t> result = result_read_by(first, input);
-    if (result && (index < second.first_formula_input() || !graph.is_whole(input) ||
-                   !survives_storing(first, *result))) {
+    if (result &&
+        (index < second.first_formula_input() || *result >= first.formula_output_count() ||
+         !graph.is_whole(input) || !survives_storing(first, *result))) {
       return false;
     }
   }
@@ -82,6 +83,16 @@ PooledVector<View> joint_inputs(const GraphNode& host, const GraphNode& first,
     }
   }
   return inputs;
+}
+
+// Its epilogue would be a kernel of its own, and would keep the library from adding the bias.
+bool is_left_to_library(const Graph& graph, const GraphNode& node) {
+  constexpr double fewest_multiplications = 1e8;
+  if (!node.is<Matmul>() || !graph.backend.has_tensor_cores()) return false;
+  const View& left = node.inputs[0];
+  return is_half(left.dtype) && static_cast<double>(node.outputs[0].layout.numel) *
+                                        static_cast<double>(left.shape().back()) >=
+                                    fewest_multiplications;
 }
 
 // The two have one shape, and `host` is one of them.
@@ -119,6 +130,8 @@ std::optional<GraphNode> joined(const GraphNode& host, const GraphNode& first,
   }
   if (kept_results.empty() || kept_results.size() > Formula::max_results) return std::nullopt;
   joint.set_formula(builder.finish(kept_results));
+  for (const View& own : std::span(host.outputs).subspan(host.formula_output_count()))
+    joint.outputs.push_back(own);
   return joint;
 }
 
@@ -136,7 +149,10 @@ std::optional<GraphNode> compose(const Graph& graph, const GraphNode& first,
   // The host keeps its operation and shape, and the other must be a map.
   const GraphNode& host = second.is<Map>() ? first : second;
   const GraphNode& guest = second.is<Map>() ? second : first;
-  if (!guest.is<Map>() || !reads_element_by_element(graph, first, second)) return std::nullopt;
+  if (!guest.is<Map>() || is_left_to_library(graph, host) ||
+      !reads_element_by_element(graph, first, second)) {
+    return std::nullopt;
+  }
   if (shape_of(guest) == shape_of(host)) return joined(host, first, second, is_needed);
   const std::optional<GraphNode> alike = restated(guest, shape_of(host));
   if (!alike) return std::nullopt;

@@ -10,7 +10,8 @@ bool is_fill(const GraphNode& node) {
 
 bool takes_number(const GraphNode& node, std::size_t input) {
   if (node.takes_formula()) return input >= node.first_formula_input();
-  if (node.is<CrossEntropyBackward>()) return input + 1 == node.inputs.size();
+  if (node.is<CrossEntropyBackward>() || node.is<ScatterAdd>())
+    return input + 1 == node.inputs.size();
   return node.is<SliceUpdate>() && input == 0;
 }
 

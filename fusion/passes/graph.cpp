@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <queue>
 
+#include "core/instructions/term.hpp"
+
 namespace tapewind::detail {
 namespace {
 
@@ -36,7 +38,13 @@ Id original_of(const Graph& graph, const GraphNode& node, std::size_t result) {
 
 bool GraphNode::takes_formula() const {
   const auto* reduce = std::get_if<Reduce>(&action.operation);
-  return is<Map>() || is<Matmul>() || (reduce != nullptr && reduce->kind != Reduce::Kind::argmax);
+  if (reduce != nullptr) return !finds_position(reduce->kind);
+  return is<Map>() || first_formula_input() != 0;
+}
+
+bool GraphNode::is_copy() const {
+  return is<Map>() && *action.formula == identity_formula() && inputs[0].is_array() &&
+         inputs[0].shape() == outputs[0].shape();
 }
 
 void GraphNode::set_formula(Formula formula) {
@@ -45,7 +53,8 @@ void GraphNode::set_formula(Formula formula) {
 }
 
 Graph::Graph(const Block& block)
-    : input_count(block.input_count),
+    : backend(backend_for(block.device())),
+      input_count(block.input_count),
       is_loop(block.is_loop),
       arrays(input_count + block.extent.results),
       nodes(block.instructions.size()) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <tuple>
 
+#include "core/instructions/backend.hpp"
 #include "fusion/trace/block.hpp"
 
 namespace tapewind::detail {
@@ -20,6 +21,9 @@ struct Array {
   bool held = false;      // It is needed after the graph has run.
   // The dead input that it is a later value of, and whose storage it would like.
   Id original = no_id;
+  // The array that it is a part of, if any, and how many bytes into that it starts.
+  Id host = no_id;
+  std::size_t shift = 0;
 };
 
 // A node's operand. A number, and an array's offset, come from an argument of the launch.
@@ -54,7 +58,13 @@ struct GraphNode {
   bool takes_formula() const;
   // The position of the first input that is the formula's and not the operation's own.
   std::size_t first_formula_input() const { return traits_of(action.operation).own_inputs; }
+  // Its first outputs are the formula's.
+  std::size_t formula_output_count() const {
+    return outputs.size() - traits_of(action.operation).own_outputs;
+  }
   void set_formula(Formula formula);
+  // Whether it is a map that only copies or converts an array of its output's shape.
+  bool is_copy() const;
 
   // Calls `visit` with each array that must be complete before it runs.
   template <class Visit>
@@ -105,6 +115,7 @@ struct Graph {
   // can run, changing it as little as possible.
   void tidy();
 
+  Backend& backend;
   Id input_count;
   bool is_loop;
   PooledVector<Array> arrays;

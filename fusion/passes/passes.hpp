@@ -19,6 +19,12 @@ void fold_constants(Graph& graph);
 // the gradient of a weight that a loop has used on every turn.
 void join_sums(Graph& graph);
 
+// Keeps images channels-last from one convolution to the next, where the backend prefers that.
+void choose_layouts(Graph& graph);
+
+// Reads a 16-bit array in place of its float32 twin, which then need not be stored.
+void read_halves(Graph& graph);
+
 // Drops a node that repeats an earlier one on the same arrays.
 void eliminate_common_subexpressions(Graph& graph);
 
@@ -34,10 +40,14 @@ void order_updates(Graph& graph);
 // Gives each node a stage, and sorts the nodes by it.
 void assign_stages(Graph& graph);
 
+// Makes a temporary that would only be copied into another array in its place there.
+void place_parts(Graph& graph);
+
 inline void optimise(Graph& graph) {
   for (const auto pass :
-       {eliminate_dead_code, order_faults, fold_constants, join_sums, eliminate_dead_code,
-        eliminate_common_subexpressions, batch_matmuls, fuse_maps, order_updates, assign_stages}) {
+       {eliminate_dead_code, order_faults, fold_constants, join_sums, choose_layouts, read_halves,
+        eliminate_dead_code, eliminate_common_subexpressions, batch_matmuls, fuse_maps,
+        order_updates, assign_stages, place_parts}) {
     pass(graph);
   }
 }

@@ -5,6 +5,14 @@ namespace {
 
 Attribute along(std::size_t axis) { return {"axis", static_cast<int64_t>(axis)}; }
 
+// For the kinds that convert as they go.
+std::string computed(const Lowering& at, std::size_t input) {
+  return at.graph.cast(at.input(input), at.instruction.compute).name;
+}
+void give_computed(const Lowering& at, const std::string& name) {
+  at.give({name, at.instruction.compute, at.output_shape()});
+}
+
 // Random numbers, and the kernels of backward passes.
 void translate(const Lowering& at, const auto& /*operation*/) {
   at.graph.refuse("has no ONNX form");
@@ -17,10 +25,7 @@ void translate(const Lowering& at, const Random& /*operation*/) {
 void translate(const Lowering& at, const Map& /*operation*/) { lower_formula(at, {}); }
 
 void translate(const Lowering& at, const Matmul& /*operation*/) {
-  const auto factor = [&](std::size_t i) {
-    return at.graph.cast(at.input(i), at.instruction.compute).name;
-  };
-  const std::string product = at.graph.node("MatMul", {factor(0), factor(1)});
+  const std::string product = at.graph.node("MatMul", {computed(at, 0), computed(at, 1)});
   lower_formula(at, Wire{product, at.instruction.compute, at.output_shape()});
 }
 
@@ -32,27 +37,28 @@ void translate(const Lowering& at, const Reduce& reduce) {
     if (((reduce.axes >> axis) & 1) != 0) axes.push_back(axis);
   }
   const Attribute dropped{"keepdims", int64_t{0}};
-  if (reduce.kind == Reduce::Kind::argmax) {
-    return at.give(graph.node("ArgMax", {x.name}, {{"axis", axes.at(0)}, dropped}));
+  constexpr std::array operators{"ReduceSum", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin"};
+  const char* const name = operators.at(static_cast<std::size_t>(reduce.kind));
+  if (finds_position(reduce.kind)) {
+    return at.give(graph.node(name, {x.name}, {{"axis", axes.at(0)}, dropped}));
   }
   if (!axes.empty()) {
-    x.name = reduce.kind == Reduce::Kind::max
-                 ? graph.node("ReduceMax", {x.name}, {{"axes", axes}, dropped})
-                 : graph.node("ReduceSum", {x.name, graph.integers({axes.begin(), axes.end()})},
-                              {dropped});
+    x.name = reduce.kind == Reduce::Kind::sum
+                 ? graph.node(name, {x.name, graph.integers({axes.begin(), axes.end()})}, {dropped})
+                 : graph.node(name, {x.name}, {{"axes", axes}, dropped});
   }
   lower_formula(at, Wire{x.name, x.dtype, at.output_shape()});
 }
 
 void translate(const Lowering& at, const Softmax& softmax) {
-  at.give(at.graph.node(softmax.kind == Softmax::Kind::log ? "LogSoftmax" : "Softmax",
-                        {at.input(0).name}, {along(softmax.axis)}));
+  give_computed(at, at.graph.node(softmax.kind == Softmax::Kind::log ? "LogSoftmax" : "Softmax",
+                                  {computed(at, 0)}, {along(softmax.axis)}));
 }
 
 void translate(const Lowering& at, const CrossEntropy& loss) {
   constexpr std::array totals{"mean", "sum", "none"};
   at.give(
-      at.graph.node("SoftmaxCrossEntropyLoss", {at.input(0).name, at.input(1).name},
+      at.graph.node("SoftmaxCrossEntropyLoss", {computed(at, 0), at.input(1).name},
                     {{"ignore_index", at.integer(2).runs[0]},
                      {"reduction", std::string(totals[static_cast<std::size_t>(loss.total)])}}));
 }
@@ -84,8 +90,11 @@ void translate(const Lowering& at, const SliceUpdate& update) {
 }
 
 void translate(const Lowering& at, const ScatterAdd& add) {
-  scatter(at, at.graph.scalar(0.0, at.instruction.compute), at.operand(1), at.input(0), add.axis,
-          true);
+  scatter(at, at.operand(2), at.operand(1), at.input(0), add.axis, true);
+}
+
+void translate(const Lowering& at, const Scatter& replace) {
+  scatter(at, at.operand(2), at.operand(1), at.input(0), replace.axis, false);
 }
 
 void translate(const Lowering& at, const Gather& gather) {
@@ -116,8 +125,8 @@ void translate(const Lowering& at, const Cumsum& cumsum) {
 }
 
 void translate(const Lowering& at, const Sort& sort) {
-  const Wire x = at.graph.cast(at.input(0), at.instruction.compute);
-  at.give(at.graph.add_node("TopK", {x.name, at.graph.integers({x.shape.back()})},
+  at.give(at.graph.add_node("TopK",
+                            {computed(at, 0), at.graph.integers({at.output_shape().back()})},
                             {{"largest", int64_t{sort.descending}}}, 2)[1]);
 }
 
@@ -171,7 +180,8 @@ void translate(const Lowering& at, const Convolution& convolution) {
 }
 
 void translate(const Lowering& at, const MaxPool& pool) {
-  at.give(at.graph.node("MaxPool", {at.input(0).name},
+  give_computed(
+      at, at.graph.node("MaxPool", {computed(at, 0)},
                         window_attributes(pool.down, pool.across,
                                           {"kernel_shape", Integers{pool.height, pool.width}})));
 }

@@ -12,6 +12,7 @@ namespace {
 class Tracer final : public Observer {
  public:
   Tracer(Run& run, Keep keep) : run_(run), keep_(keep) {}
+  ~Tracer() override { wants_definitions = wanted_definitions_; }
 
   void on_instruction(const Action& action, Inputs inputs, Outputs outputs) override {
     if (keep_ != Keep::everything) return;
@@ -59,6 +60,7 @@ class Tracer final : public Observer {
   Run& run_;
   Keep keep_;
   std::size_t named_ = 0;
+  bool wanted_definitions_ = std::exchange(wants_definitions, true);
 };
 
 // In a buffer of its own, with the example's rows repeated as needed.

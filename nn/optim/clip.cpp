@@ -18,7 +18,7 @@ namespace {
 Tensor norm_in_float64(std::span<const Tensor> gradients) {
   Tensor total;
   for (const Tensor& gradient : gradients) {
-    const Tensor own = sum_of_squares(gradient, Axes(), false);
+    const Tensor own = reshape(sum_of_squares(gradient, Axes()), {});
     total = total.defined() ? total + own.to(total.device()) : own;
   }
   return sqrt(total);

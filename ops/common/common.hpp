@@ -1,6 +1,8 @@
 // What every family of ops is written with.
 #pragma once
 
+#include <array>
+
 #include "core/instructions/term.hpp"
 #include "core/support/fail.hpp"
 #include "core/tape/record.hpp"
@@ -8,6 +10,10 @@
 #include "core/values/submit.hpp"
 
 namespace tapewind::detail {
+
+// While an exporter watches this thread, ops that have a kernel of their own run as the simpler ops
+// that define them.
+inline constinit thread_local bool wants_definitions = false;
 
 // A new value, filled by one instruction.
 inline ValueRef compute(const Action& action, std::initializer_list<Input> inputs,
@@ -26,6 +32,20 @@ inline ValueRef compute(const Action& action, std::initializer_list<Input> input
 }
 
 inline Action map(const Formula& body, DType dtype) { return {Map{}, compute_type(dtype), &body}; }
+
+// One kernel for a whole formula that is computed in `through`, off the tape.
+template <std::size_t Count = 1, class Body>
+std::array<Tensor, Count> mapped(Body body, DType through, const Shape& shape, DType dtype,
+                                 Device device, std::initializer_list<Input> inputs) {
+  std::array<Tensor, Count> results;
+  std::array<const Value*, Count> outputs{};
+  for (std::size_t i = 0; i < Count; ++i) {
+    results[i] = make_tensor(new_value(shape, dtype, device));
+    outputs[i] = &value_of("map", results[i]);
+  }
+  submit(map(formula(body), through), inputs, outputs);
+  return results;
+}
 
 // `submit` for most of what programs do: a map, which is never widened.
 inline void submit_map(const Formula& body, DType dtype, Inputs inputs, const Value& result) {
@@ -46,6 +66,10 @@ ValueRef uploaded(const void* host, const Shape& shape, DType dtype, Device devi
 ValueRef downloaded(const Value& value);
 
 inline ValueRef share(const Value& value) { return ValueRef::share(&value); }
+
+inline Input input_of(const Tensor& tensor, double if_undefined = 0) {
+  return tensor.defined() ? Input(*TensorAccess::variable(tensor)->value) : Input(if_undefined);
+}
 
 inline TensorOptions options_of(const Tensor& model) { return {model.dtype(), model.device()}; }
 

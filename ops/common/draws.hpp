@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "tapewind/tensor.hpp"
+
 namespace tapewind::detail {
 
 // Each random op takes a stream of its own, so what it draws does not depend on earlier sizes.
@@ -13,6 +15,9 @@ struct Draw {
   std::uint64_t seed = 0;
   std::uint64_t stream = 0;
 };
+
+// `dropout` of a floating-point x with the given draws, for a p from 0 to 1.
+Tensor dropped_out(const Tensor& x, double p, Draw draw);
 
 // While one lives, this thread is running a function that will be run more than once, and must
 // compute the same each time. The first run fills `draws`, and repeats follow it.

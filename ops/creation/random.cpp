@@ -33,7 +33,6 @@ void require_every_integer(const char* op, int64_t first, int64_t last, DType dt
        last, limit);
 }
 
-// The scale stays out of the mask, where a 16-bit type would round it.
 Tensor masked_and_scaled(const Tensor& x, const Tensor& mask, double scale) {
   const Value& value = value_of("dropout", x);
   const Formula& body = formula([](Term a, Term stays, Term factor) { return a * stays * factor; });
@@ -94,12 +93,14 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   if (!(p >= 0 && p <= 1)) fail("dropout: p is {}, but must be from 0 to 1", p);
   if (!training || p == 0) return x.to(value.dtype);
   require_floating("dropout", "x", value);
-  // Draws are float32 whatever x is, so that a seed drops the same elements in every type.
-  const Tensor draws = rand(value.shape(), {.device = value.device});
-  const Formula& stays = formula([](Term draw, Term share) { return draw >= share; });
-  const Tensor mask =
-      make_tensor(compute(map(stays, value.dtype), {value_of("dropout", draws), p}, value));
-  return masked_and_scaled(x, mask, p < 1 ? 1 / (1 - p) : 0.0);
+  return dropped_out(x, p, Draw::next());
+}
+
+// Draws are float32 whatever x is, so that a seed drops the same elements in every type.
+Tensor detail::dropped_out(const Tensor& x, double p, Draw draw) {
+  const ValueRef stays = compute({Random{Random::Kind::bernoulli}}, {draw.seed, draw.stream, p},
+                                 x.shape(), DType::boolean, x.device());
+  return masked_and_scaled(x, make_tensor(stays), p < 1 ? 1 / (1 - p) : 0.0);
 }
 
 }  // namespace tapewind

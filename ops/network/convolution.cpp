@@ -78,7 +78,7 @@ Tensor with_bias(const char* op, Convolution kind, const Tensor& first, const Te
            reshape(shift, {channels, 1, 1});
   };
   // Autocast asks for the speed of 16-bit tensor cores, whose sums are rounded before the bias.
-  if (is_half(autocast_type) && factor.buffer->backend().multiplies_halves()) {
+  if (is_half(autocast_type) && factor.buffer->backend().has_tensor_cores()) {
     return steps(first, second, bias);
   }
   return in_float32(factor.dtype, steps, first, second, bias);

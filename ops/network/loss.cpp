@@ -37,7 +37,7 @@ Tensor picked_loss(const Tensor& scores, const Tensor& labels, const NllOptions&
 // The definition of the plain case.
 Tensor composed_class_loss(const Tensor& logits, const Tensor& labels, int64_t ignored,
                            Reduction reduction) {
-  return picked_loss(log_softmax(logits, 1), labels, {reduction, ignored});
+  return picked_loss(log_softmax(widened(logits), 1), labels, {reduction, ignored});
 }
 
 CrossEntropy instruction_for(Reduction reduction) {
@@ -45,17 +45,18 @@ CrossEntropy instruction_for(Reduction reduction) {
   return {reduction == Reduction::sum ? CrossEntropy::Total::sum : CrossEntropy::Total::mean};
 }
 
-// The same in one kernel each way.
+// The same in one kernel each way. The loss is never 16-bit.
 Tensor class_loss(const Tensor& logits, const Tensor& labels, int64_t ignored,
                   Reduction reduction) {
   const Value& scores = value_of(op, logits);
   const int64_t rows = scores.shape()[0];
   if (rows == 0) return composed_class_loss(logits, labels, ignored, reduction);
 
+  const DType dtype = compute_type(scores.dtype);
   ValueRef loss =
-      new_value(reduction == Reduction::none ? Shape{rows} : Shape{}, scores.dtype, scores.device);
-  const Tensor statistics = make_tensor(new_value({2 * rows + 1}, scores.dtype, scores.device));
-  submit({instruction_for(reduction), scores.dtype},
+      new_value(reduction == Reduction::none ? Shape{rows} : Shape{}, dtype, scores.device);
+  const Tensor statistics = make_tensor(new_value({2 * rows + 1}, dtype, scores.device));
+  submit({instruction_for(reduction), dtype},
          std::array<Input, 3>{contiguous(scores), contiguous(value_of(op, labels)), ignored},
          std::array{loss.get(), &value_of(op, statistics)});
 
@@ -66,11 +67,11 @@ Tensor class_loss(const Tensor& logits, const Tensor& labels, int64_t ignored,
       });
     }
     const Value& saved = *step.input_value(0);
-    step.give(0,
-              make_tensor(compute({CrossEntropyBackward{instruction_for(reduction)}, saved.dtype},
-                                  {contiguous(saved), contiguous(*step.input_value(1)), ignored,
-                                   step.input_value(2), value_of(op, step.grad())},
-                                  saved)));
+    step.give(0, make_tensor(compute(
+                     {CrossEntropyBackward{instruction_for(reduction)}, compute_type(saved.dtype)},
+                     {contiguous(saved), contiguous(*step.input_value(1)), ignored,
+                      step.input_value(2), value_of(op, step.grad())},
+                     saved)));
   };
   return record(op, std::move(loss), {kept(logits), kept(labels), kept(statistics)}, rule);
 }
@@ -198,6 +199,11 @@ Tensor loss_of_logarithms(const Tensor& log_probabilities, const Tensor& target,
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                      const CrossEntropyOptions& options) {
+  const bool is_one_kernel = !is_floating(value_of(op, target).dtype) &&
+                             !options.weight.defined() && options.label_smoothing == 0;
+  if (is_one_kernel && is_half(logits)) {
+    return loss_of_logits(logits, target, options).to(restored(logits.dtype()));
+  }
   const auto steps = [&](const Tensor& x, const Tensor& wanted, const Tensor& weight) {
     return loss_of_logits(x, wanted, with_weight(options, weight));
   };

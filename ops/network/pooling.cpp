@@ -33,7 +33,7 @@ Tensor window_maxima(const Images& images, Pair size, const PoolOptions& options
   const Tensor positions = make_tensor(new_value(shape, DType::int64, x.device));
   const MaxPool kind{static_cast<std::uint16_t>(size.height),
                      static_cast<std::uint16_t>(size.width), windows.down, windows.across};
-  submit({kind, x.dtype}, std::array<Input, 1>{contiguous(x)},
+  submit({kind, compute_type(x.dtype)}, std::array<Input, 1>{contiguous(x)},
          std::array{maxima.get(), &value_of(images.op, positions)});
 
   const auto rule = [](Backward& step) {
@@ -64,11 +64,12 @@ Tensor window_means(const Images& images, Pair size, const PoolOptions& options)
     return images.restored(tile_means(images.all, size, count));
   }
   const auto steps = [&](const Tensor& x) {
-    const Tensor sums =
-        conv2d(unsqueeze(flatten(x, 0, 1), 1), ones({1, 1, size.height, size.width}, options_of(x)),
-               {}, {{windows.down.stride, windows.across.stride}, options.padding});
-    return reshape(sums / (size.height * size.width),
-                   {x.size(0), x.size(1), count.height, count.width});
+    const int64_t channels = x.size(1);
+    const Tensor filters = ones({channels, 1, size.height, size.width}, options_of(x));
+    const ConvOptions sliding{.stride = {windows.down.stride, windows.across.stride},
+                              .padding = options.padding,
+                              .groups = channels};
+    return conv2d(x, filters, {}, sliding) / (size.height * size.width);
   };
   return images.restored(in_float32(steps, images.all));
 }

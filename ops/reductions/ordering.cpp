@@ -1,6 +1,9 @@
 #include "tapewind/ops/ordering.hpp"
 
+#include <optional>
+
 #include "ops/common/common.hpp"
+#include "ops/reductions/reduction.hpp"
 #include "ops/shaping/views.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/indexing.hpp"
@@ -12,15 +15,18 @@ using namespace detail;
 
 namespace {
 
-Tensor sorting_order(const char* op, const Tensor& x, int64_t axis, bool descending) {
+// With a `count`, only the first so many.
+Tensor sorting_order(const char* op, const Tensor& x, int64_t axis, bool descending,
+                     std::optional<int64_t> count = {}) {
   const Value& value = value_of(op, x);
   const std::size_t along = axis_index(op, axis, value.shape());
   if (value.rank() == 0) return zeros({}, {DType::int64, value.device});
   const std::size_t last = value.rank() - 1;
-  const DType dtype = compute_type(value.dtype);
-  const ValueRef lines = contiguous(*converted(*transposed(value, along, last), dtype));
-  const ValueRef order =
-      compute({Sort{descending}, dtype}, {lines}, lines->shape(), DType::int64, value.device);
+  const ValueRef lines = contiguous(*transposed(value, along, last));
+  Shape shape = lines->shape();
+  shape.back() = count.value_or(shape.back());
+  const ValueRef order = compute({Sort{descending}, compute_type(value.dtype)}, {lines}, shape,
+                                 DType::int64, value.device);
   return announced(op, make_tensor(transposed(*order, along, last)), {x});
 }
 
@@ -43,7 +49,17 @@ Ranked topk(const Tensor& x, int64_t k, int64_t axis, bool largest) {
   if (shape.empty()) fail("topk: x has no axes");
   const int64_t length = shape[axis_index("topk", axis, shape)];
   if (k < 0 || k > length) fail("topk: k is {}, but axis {} of {} has {}", k, axis, shape, length);
-  return ranked_by(x, axis, slice(sorting_order("topk", x, axis, largest), axis, 0, k));
+  return ranked_by(x, axis, sorting_order("topk", x, axis, largest, k));
+}
+
+Tensor nonzero(const Tensor& x) {
+  const Value& value = value_of("nonzero", x);
+  const auto count = count_nonzero(x, Axes()).item<int64_t>();
+  const Shape shape{count, static_cast<int64_t>(value.rank())};
+  return announced("nonzero",
+                   make_tensor(compute({Nonzero{}, DType::int64}, {contiguous(value)}, shape,
+                                       DType::int64, value.device)),
+                   {x});
 }
 
 }  // namespace tapewind

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/support/small_array.hpp"
 #include "ops/common/precision.hpp"
 #include "ops/reductions/reduction.hpp"
 #include "tapewind/ops/elementwise.hpp"
@@ -49,9 +50,8 @@ class Reduced {
                const Formula* epilogue = nullptr) const {
     const Value& x = *inputs.begin()->value();
     const DType through = kind == Reduce::Kind::sum ? dtype : x.dtype;
-    ValueRef result =
-        compute({Reduce{kind, static_cast<std::uint8_t>(mask_)}, compute_type(through), epilogue},
-                inputs, result_shape(x.shape(), false), dtype, x.device);
+    ValueRef result = compute({instruction(kind), compute_type(through), epilogue}, inputs,
+                              result_shape(x.shape(), false), dtype, x.device);
     return keepdims_ ? view_of(*result, Layout(result_shape(x.shape(), true))) : result;
   }
 
@@ -60,8 +60,12 @@ class Reduced {
     return filled(result_shape(x.shape(), keepdims_), result, dtype, x.device);
   }
 
-  void require_elements(const char* op, const Shape& shape) const {
-    if (count_ == 0) fail("{}: x is {}, and there is no maximum of nothing", op, shape);
+  Reduce instruction(Reduce::Kind kind) const { return {kind, static_cast<std::uint8_t>(mask_)}; }
+
+  void require_elements(const char* op, const Shape& shape, Reduce::Kind kind) const {
+    if (count_ != 0) return;
+    const bool is_least = kind == Reduce::Kind::min || kind == Reduce::Kind::argmin;
+    fail("{}: x is {}, and there is no {} of nothing", op, shape, is_least ? "minimum" : "maximum");
   }
 
  private:
@@ -76,18 +80,27 @@ const Formula& quotient() {
   return formula([](Term total, Term count) { return total / count; });
 }
 
-Tensor greatest(const char* op, const Tensor& x, const Axes& axes, bool keepdims) {
+Tensor extreme(const char* op, Reduce::Kind kind, const Tensor& x, const Axes& axes,
+               bool keepdims) {
   const Value& value = value_of(op, x);
   const Reduced reduced(op, value.shape(), axes, keepdims);
-  reduced.require_elements(op, value.shape());
+  reduced.require_elements(op, value.shape(), kind);
   const auto rule = [reduced, axes](Backward& step) {
     const Shape& shape = step.input_shape(0);
     const Tensor input = step.input(0);
     const Tensor winners = eq(input, reduced.aligned(step.result(), shape)) + ne(input, input);
     return where(winners, reduced.aligned(step.grad(), shape) / sum(winners, axes, true), 0);
   };
-  return record(op, reduced.run(Reduce::Kind::max, value.dtype, {value}), {kept(x)}, rule,
-                KeepResult::yes);
+  return record(op, reduced.run(kind, value.dtype, {value}), {kept(x)}, rule, KeepResult::yes);
+}
+
+Tensor position_of_extreme(const char* op, Reduce::Kind kind, const Tensor& x, int64_t axis) {
+  const Value& value = value_of(op, x);
+  const Reduced reduced(op, value.shape(), axis, false);
+  reduced.require_elements(op, value.shape(), kind);
+  ValueRef result = value.rank() == 0 ? reduced.of_nothing(value, 0, DType::int64)
+                                      : reduced.run(kind, DType::int64, {value});
+  return announced(op, make_tensor(std::move(result)), {x});
 }
 
 }  // namespace
@@ -121,40 +134,53 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
 
 Tensor sum(const Tensor& x) { return sum(x, Axes()); }
 Tensor mean(const Tensor& x) { return mean(x, Axes()); }
-Tensor max(const Tensor& x) { return greatest("max", x, Axes(), false); }
+Tensor max(const Tensor& x) { return extreme("max", Reduce::Kind::max, x, Axes(), false); }
+Tensor min(const Tensor& x) { return extreme("min", Reduce::Kind::min, x, Axes(), false); }
 
 Tensor amax(const Tensor& x, const Axes& axes, bool keepdims) {
-  return greatest("amax", x, axes, keepdims);
+  return extreme("amax", Reduce::Kind::max, x, axes, keepdims);
+}
+
+Tensor amin(const Tensor& x, const Axes& axes, bool keepdims) {
+  return extreme("amin", Reduce::Kind::min, x, axes, keepdims);
 }
 
 Tensor argmax(const Tensor& x, int64_t axis) {
-  const Value& value = value_of("argmax", x);
-  const Reduced reduced("argmax", value.shape(), axis, false);
-  reduced.require_elements("argmax", value.shape());
-  ValueRef result = value.rank() == 0 ? reduced.of_nothing(value, 0, DType::int64)
-                                      : reduced.run(Reduce::Kind::argmax, DType::int64, {value});
-  return announced("argmax", make_tensor(std::move(result)), {x});
+  return position_of_extreme("argmax", Reduce::Kind::argmax, x, axis);
+}
+
+Tensor argmin(const Tensor& x, int64_t axis) {
+  return position_of_extreme("argmin", Reduce::Kind::argmin, x, axis);
 }
 
 Shape detail::reduced_shape(const char* op, const Shape& shape, const Axes& axes, bool keepdims) {
   return Reduced(op, shape, axes, keepdims).result_shape(shape, keepdims);
 }
 
-PreciseMean detail::precise_mean(const Tensor& x, const Axes& axes) {
-  const Value& value = value_of("mean", x);
-  if (value.dtype == DType::float64) {
-    const Tensor rounded = mean(x.detach(), axes, true);
-    return {rounded, mean(x.detach() - rounded, axes, true)};
+void detail::reduce_terms(Reduce::Kind kind, const Formula& body, DType dtype, Inputs inputs,
+                          const Axes& axes, std::span<Tensor> results) {
+  // Fewer stay in the cache, and a plan can merge a map and a Reduce with their neighbours.
+  constexpr int64_t fewest_unstored = 1 << 14;
+  const Value& x = *inputs[0].value();
+  const Reduced reduced("sum", x.shape(), axes, true);
+  const bool stores = x.numel() < fewest_unstored || x.rank() == max_rank || wants_definitions;
+  SmallArray<ValueRef, 2> values(results.size());
+  SmallArray<const Value*, 2> outputs(results.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    values[i] =
+        new_value(stores ? x.shape() : reduced.result_shape(x.shape(), false), dtype, x.device);
+    outputs[i] = values[i].get();
   }
-  const Reduced reduced("mean", value.shape(), axes, true);
-  const ValueRef wide =
-      reduced.run(Reduce::Kind::sum, DType::float64, {value, reduced.count()}, &quotient());
-  const auto narrowed = [&](const Formula& body, std::initializer_list<Input> inputs) {
-    return compute(map(body, DType::float64), inputs, wide->shape(), value.dtype, value.device);
-  };
-  const ValueRef rounded = narrowed(identity_formula(), {wide});
-  return {make_tensor(rounded),
-          make_tensor(narrowed(formula([](Term a, Term b) { return a - b; }), {wide, rounded}))};
+  submit(stores ? map(body, dtype) : Action{MapReduce{reduced.instruction(kind)}, dtype, &body},
+         inputs, outputs);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!stores) {
+      results[i] = make_tensor(view_of(*values[i], Layout(reduced.result_shape(x.shape(), true))));
+    } else {
+      results[i] = make_tensor(reduced.count() == 0 ? reduced.of_nothing(x, 0, dtype)
+                                                    : reduced.run(kind, dtype, {values[i]}));
+    }
+  }
 }
 
 Tensor detail::sum_to(const Tensor& x, const ArrayType& type) {

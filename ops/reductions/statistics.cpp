@@ -16,23 +16,6 @@ using namespace detail;
 
 namespace {
 
-// Reverses the order of the elements' values, and is its own inverse. Unlike negation, it cannot
-// overflow an integer.
-Tensor mirrored(const Tensor& x) {
-  if (x.dtype() == DType::boolean) return logical_not(x);
-  return is_floating(x.dtype()) ? -x : -1 - x;
-}
-
-Tensor mirrored_for(const char* op, const Tensor& x, const Axes& axes) {
-  const Shape& shape = value_of(op, x).shape();
-  const Shape kept = reduced_shape(op, shape, axes, true);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < kept[axis])
-      fail("{}: x is {}, and there is no minimum of nothing", op, shape);
-  }
-  return mirrored(x);
-}
-
 // Neighbours are multiplied in pairs, so that factors which balance each other meet early. Nothing
 // is divided, so derivatives of every order are right where elements are 0.
 Tensor product_along(Tensor x, int64_t axis) {
@@ -44,67 +27,64 @@ Tensor product_along(Tensor x, int64_t axis) {
   return x;
 }
 
-// The sums of |x / unit| to the power p, off the tape, with the axes kept. The unit is such that no
-// power overflows and the greatest does not vanish.
-class PowerSums {
- public:
-  PowerSums(const Tensor& x, const Axes& axes, double p) : dtype_(x.dtype()) {
-    if (p == 2 && dtype_ != DType::float64) {
-      totals_ = sum_of_squares(x, axes, true);
-      return;
-    }
-    const Tensor sizes = abs(x.detach());
-    const Tensor greatest = x.numel() == 0 ? sum(sizes, axes, true) : amax(sizes, axes, true);
-    Tensor is_scaled = (greatest > 0) * isfinite(greatest);
-    // Squares of ordinary numbers need none, and are spared the rounding.
-    if (p == 2) is_scaled = is_scaled * ((greatest < 0x1p-100) + (greatest > 0x1p100));
-    unit_ = where(is_scaled, greatest, 1);
-    totals_ = sum(pow(sizes / unit_, p), axes, true);
-  }
+// What (x - origin) is measured in so that no power p of it overflows, and the greatest does not
+// vanish.
+Tensor unit_for_powers(const Tensor& x, const Tensor& origin, const Axes& axes, double p) {
+  const DType dtype = compute_type(x.dtype());
+  Tensor greatest;
+  reduce_terms(Reduce::Kind::max, formula([](Term a, Term from) { return abs(a - from); }), dtype,
+               std::array{input_of(x), input_of(origin)}, axes, {&greatest, 1});
+  const auto unit = [](Term size, Term ordinary) {
+    const Term is_odd = (size < 1 / ordinary) + (size > ordinary);
+    return where((size > 0) * eq(size - size, 0) * is_odd, size, 1);
+  };
+  // Squares of ordinary numbers need none, and are spared the rounding.
+  const Value& sizes = value_of("norm", greatest);
+  return make_tensor(compute(map(formula(unit), dtype), {sizes, p == 2 ? 0x1p100 : 1.0}, sizes));
+}
 
-  // body(total, unit, number), in the type of x.
-  template <class Body>
-  ValueRef finished(Body body, double number) const {
-    const Value& totals = value_of("norm", totals_);
-    const Input unit = unit_.defined() ? Input(value_of("norm", unit_)) : Input(1.0);
-    return compute(map(formula(body), totals.dtype), {totals, unit, number}, totals.shape(), dtype_,
-                   totals.device);
-  }
+// body(inputs...), worked out in the type of `like`, with its shape and in x's compute type.
+template <class Body>
+ValueRef finished(Body body, const Tensor& x, const Tensor& like,
+                  std::initializer_list<Input> inputs) {
+  return compute(map(formula(body), like.dtype()), inputs, like.shape(), compute_type(x.dtype()),
+                 x.device());
+}
 
- private:
-  DType dtype_;
-  Tensor totals_;
-  Tensor unit_;  // Undefined for 1.
-};
-
-// The root of the sum of squares over `divisor`, with the axes kept. Where it is 0, so is the
-// gradient.
-Tensor root_of_squares(const char* op, const Tensor& x, const Axes& axes, double divisor) {
-  const auto root = [](Term total, Term unit, Term count) { return sqrt(total / count) * unit; };
-  const auto rule = [op, divisor](Backward& step) {
-    const auto slope = [](const auto& grad, const auto& at, const auto& size, const auto& count) {
+// With the axes kept. Where it is 0, so is the gradient.
+Tensor euclidean_norm(const Tensor& x, const Axes& axes) {
+  const Tensor unit = x.dtype() == DType::float64 ? unit_for_powers(x, {}, axes, 2) : Tensor();
+  const Tensor squares = unit.defined()
+                             ? sums_of([](Term a, Term u) { return (a / u) * (a / u); },
+                                       DType::float64, {input_of(x), input_of(unit)}, axes)[0]
+                             : sum_of_squares(x, axes);
+  const auto rule = [](Backward& step) {
+    const auto slope = [](const auto& grad, const auto& at, const auto& size) {
       const auto is_zero = eq(size, 0);
-      return where(is_zero, 0, grad / count) * (at / where(is_zero, 1, size));
+      return where(is_zero, 0, grad) * (at / where(is_zero, 1, size));
     };
-    if (recording) return slope(step.grad(), step.input(0), step.result(), divisor);
+    if (recording) return slope(step.grad(), widened(step.input(0)), step.result());
     const Value& input = *step.input_value(0);
     return make_tensor(compute(map(formula(slope), input.dtype),
-                               {value_of(op, step.grad()), input, step.result_value(), divisor},
-                               input));
+                               {input_of(step.grad()), input, step.result_value()}, input));
   };
-  return record(op, PowerSums(x, axes, 2).finished(root, divisor), {kept(x)}, rule,
-                KeepResult::yes);
+  const auto root = [](Term total, Term scale) { return sqrt(total) * scale; };
+  return record("norm", finished(root, x, squares, {input_of(squares), input_of(unit, 1)}),
+                {kept(x)}, rule, KeepResult::yes);
 }
 
 // With the axes kept. Where x is 0, so is the gradient.
 Tensor p_norm(const Tensor& x, const Axes& axes, double p) {
-  const auto root = [](Term total, Term unit, Term power) { return pow(total, power) * unit; };
+  const Tensor unit = unit_for_powers(x, {}, axes, p);
+  const auto [powers] = sums_of([](Term a, Term u, Term power) { return pow(abs(a) / u, power); },
+                                x.dtype(), {input_of(x), input_of(unit), p}, axes);
+  const auto root = [](Term total, Term scale, Term power) { return pow(total, power) * scale; };
   const auto rule = [p](Backward& step) {
     const Tensor share = step.input(0) / where(eq(step.result(), 0), 1, step.result());
     return step.grad() * sign(share) * pow(where(eq(share, 0), 1, abs(share)), p - 1);
   };
-  return record("norm", PowerSums(x, axes, p).finished(root, 1 / p), {kept(x)}, rule,
-                KeepResult::yes);
+  return record("norm", finished(root, x, powers, {input_of(powers), input_of(unit), 1 / p}),
+                {kept(x)}, rule, KeepResult::yes);
 }
 
 template <class T>
@@ -121,61 +101,142 @@ Tensor shifted_exp(const Tensor& x, const Tensor& shift) {
   return op(x, shift);
 }
 
-// What a variance is made of.
-struct Deviations {
-  Deviations(const Tensor& x, const Axes& axes, VarOptions options) {
-    // The second centring removes the rounding error of the first, which matters when the mean is
-    // large beside the spread. The variance does not depend on the shift, so it needs no gradient.
-    const Tensor shift = mean(x.detach(), axes, true);
-    const Tensor shifted = x - shift;
-    centred = shifted - mean(shifted, axes, true);
-    const int64_t count = x.numel() / std::max<int64_t>(shift.numel(), 1);
-    divisor = std::max(static_cast<double>(count) - static_cast<double>(options.correction), 0.0);
+// The first and last position of each axis that is shorter in `reduced`.
+Tensor corners(const Value& x, const Shape& reduced) {
+  Shape shape = x.shape();
+  Strides strides = x.layout.strides;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != reduced[axis]) strides[axis] *= std::exchange(shape[axis], 2) - 1;
   }
-
-  Tensor centred;
-  double divisor;
-};
-
-// Compositions report a mistake under their own name.
-void check_reduction(const char* op, const Tensor& x, const Axes& axes) {
-  reduced_shape(op, value_of(op, x).shape(), axes, true);
+  return make_tensor(view_of(x, {shape, strides}));
 }
 
-// `steps` takes a floating-point x, and keeps the axes.
+// The gradient rule of `var`, and of `std`, which is 0 where that is.
+struct SpreadRule {
+  enum : std::size_t { x_input, origin_input, offset_input };
+
+  Tensor operator()(Backward& step) const {
+    if (recording) {
+      const Tensor shifted = widened(step.input(x_input)) - widened(step.input(origin_input));
+      const Tensor centred = shifted - mean(shifted, axes, true);
+      return is_root ? root_slope(step.grad(), centred, step.result(), divisor)
+                     : step.grad() * (2 / divisor) * centred;
+    }
+    const auto of_root = [](Term x, Term origin, Term offset, Term grad, Term root, Term count) {
+      return root_slope(grad, (x - origin) - offset, root, count);
+    };
+    const auto of_variance = [](Term x, Term origin, Term offset, Term grad, Term, Term count) {
+      return grad * (2 / count) * ((x - origin) - offset);
+    };
+    const Value& x = *step.input_value(x_input);
+    return make_tensor(compute(map(is_root ? formula(of_root) : formula(of_variance), x.dtype),
+                               {x, step.input_value(origin_input), step.input_value(offset_input),
+                                input_of(step.grad()), step.result_value(), divisor},
+                               x));
+  }
+
+  template <class T>
+  static T root_slope(const T& grad, const T& centred, const T& root, const auto& count) {
+    const auto is_zero = eq(root, 0);
+    return where(is_zero, 0, grad / count) * (centred / where(is_zero, 1, root));
+  }
+
+  Axes axes;
+  double divisor;
+  bool is_root;
+};
+
+// With the axes kept.
+Tensor spread(const char* op, const Tensor& x, const Axes& axes, int64_t correction, bool is_root) {
+  const Moments sums(x, axes);
+  const auto count = static_cast<double>(sums.count);
+  const double divisor = std::max(count - static_cast<double>(correction), 0.0);
+  const auto statistics = [](Term origin, Term total, Term squares, Term unit, Term n, Term share,
+                             Term takes_root, Term split) {
+    const Term variance = relu(squares - total * (total / n)) / share;
+    const Term offset = total / n * unit;
+    const Term centre = leading_bits(origin + offset, split);
+    return std::array{where(takes_root, sqrt(variance) * unit, variance * unit * unit), centre,
+                      (origin - centre) + offset};
+  };
+  const DType dtype = compute_type(x.dtype());
+  const auto [result, centre, offset] =
+      mapped<3>(statistics, DType::float64, sums.total.shape(), dtype, x.device(),
+                {input_of(sums.origin), input_of(sums.total), input_of(sums.squares),
+                 input_of(sums.unit, 1), count, divisor, is_root ? 1 : 0, splitter_for(dtype)});
+  return record(op, value_or_null(result), {kept(x), kept(centre), kept(offset)},
+                SpreadRule{axes, divisor, is_root}, KeepResult::yes);
+}
+
+// `steps` takes a floating-point x, keeps the axes, and gives its compute type.
 template <class Steps>
 Tensor reduced_by(const char* op, const Tensor& x, const Axes& axes, bool keepdims, Steps steps) {
   require_floating(op, "x", value_of(op, x));
   const Shape shape = reduced_shape(op, x.shape(), axes, keepdims);
-  return reshape(in_float32(steps, x), shape);
+  const DType dtype = restored(x.dtype());
+  const Autocast suspended(DType::float32);
+  const Tensor result = reshape(steps(x), shape);
+  return is_half(dtype) ? result.to(dtype) : result;
 }
 
-Tensor running_sum(const Tensor& x, Cumsum scan) {
+Tensor running_sum(const Tensor& x, Cumsum scan, DType dtype) {
   const Value& value = value_of("cumsum", x);
-  return record("cumsum", compute({scan, value.dtype}, {contiguous(value)}, value), {x},
-                [scan](Backward& step) {
-                  return running_sum(step.grad(), {scan.axis, !scan.reverse});
-                });
+  return record(
+      "cumsum",
+      compute({scan, compute_type(dtype)}, {contiguous(value)}, value.shape(), dtype, value.device),
+      {x}, [scan](Backward& step) {
+        return running_sum(step.grad(), {scan.axis, !scan.reverse}, step.grad().dtype());
+      });
+}
+
+// Roughly how many elements are 0, or are not.
+Tensor count_of(const char* op, const Tensor& x, bool is_zero, const Axes& axes, bool keepdims) {
+  const Shape shape = reduced_shape(op, value_of(op, x).shape(), axes, keepdims);
+  // No integer or 16-bit number becomes 0 in float32.
+  const DType dtype = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
+  const auto [count] = is_zero
+                           ? sums_of([](Term a) { return eq(a, 0); }, dtype, {input_of(x)}, axes)
+                           : sums_of([](Term a) { return ne(a, 0); }, dtype, {input_of(x)}, axes);
+  return reshape(count, shape);
 }
 
 }  // namespace
 
-Tensor detail::sum_of_squares(const Tensor& x, const Axes& axes, bool keepdims) {
-  const Value& value = value_of("norm", x);
-  const Formula& square = formula([](Term a) { return a * a; });
-  return sum(make_tensor(compute(map(square, DType::float64), {value}, value.shape(),
-                                 DType::float64, value.device)),
-             axes, keepdims);
+Tensor detail::count_nonzero(const Tensor& x, const Axes& axes) {
+  const Value& value = value_of("nonzero", x);
+  return sums_of([](Term a) { return ne(a, 0); }, DType::float64, {value}, axes)[0].to(
+      DType::int64);
 }
 
-Tensor min(const Tensor& x) { return mirrored(max(mirrored_for("min", x, Axes()))); }
-
-Tensor amin(const Tensor& x, const Axes& axes, bool keepdims) {
-  return mirrored(amax(mirrored_for("amin", x, axes), axes, keepdims));
+Tensor detail::sum_of_squares(const Tensor& x, const Axes& axes) {
+  return sums_of([](Term a) { return a * a; }, DType::float64, {input_of(x)}, axes)[0];
 }
 
-Tensor argmin(const Tensor& x, int64_t axis) {
-  return argmax(mirrored_for("argmin", x, axis).detach(), axis);
+// In float64, 16-bit numbers need no origin. For float32 a few elements give one that costs no more
+// digits than the count has.
+Moments::Moments(const Tensor& x, const Axes& axes, bool centres) {
+  const Value& value = value_of("var", x);
+  const Shape shape = reduced_shape("var", value.shape(), axes, true);
+  count = value.numel() / std::max<int64_t>(Layout(shape).numel, 1);
+  if (value.dtype == DType::float64) {
+    if (centres) origin = mean(x.detach(), axes, true);
+    unit = unit_for_powers(x, origin, axes, 2);
+  } else if (centres && value.dtype == DType::float32 && value.numel() != 0) {
+    origin = mean(corners(value, shape), axes, true);
+  }
+  const auto plain = [](Term a, Term from) {
+    return std::array{a - from, (a - from) * (a - from)};
+  };
+  const auto scaled = [](Term a, Term from, Term size) {
+    const Term deviation = (a - from) / size;
+    return std::array{deviation, deviation * deviation};
+  };
+  const std::array sums =
+      unit.defined()
+          ? sums_of<2>(scaled, DType::float64, {value, input_of(origin), input_of(unit)}, axes)
+          : sums_of<2>(plain, DType::float64, {value, input_of(origin)}, axes);
+  total = centres ? sums[0] : Tensor();
+  squares = sums[1];
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {
@@ -192,33 +253,24 @@ Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {
 }
 
 Tensor var(const Tensor& x, const Axes& axes, VarOptions options) {
-  return reduced_by("var", x, axes, options.keepdims, [&](const Tensor& wide) {
-    const Deviations deviations(wide, axes, options);
-    const auto mean_square = [](Term total, Term unit, Term count) {
-      return total / count * unit * unit;
-    };
-    const auto rule = [divisor = deviations.divisor](Backward& step) {
-      return step.grad() * (2 / divisor) * step.input(0);
-    };
-    return record("var",
-                  PowerSums(deviations.centred, axes, 2).finished(mean_square, deviations.divisor),
-                  {kept(deviations.centred)}, rule);
+  return reduced_by("var", x, axes, options.keepdims, [&](const Tensor& given) {
+    return spread("var", given, axes, options.correction, false);
   });
 }
 
 Tensor std(const Tensor& x, const Axes& axes, VarOptions options) {
-  return reduced_by("std", x, axes, options.keepdims, [&](const Tensor& wide) {
-    const Deviations deviations(wide, axes, options);
-    return root_of_squares("std", deviations.centred, axes, deviations.divisor);
+  return reduced_by("std", x, axes, options.keepdims, [&](const Tensor& given) {
+    return spread("std", given, axes, options.correction, true);
   });
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, NormOptions options) {
   const double p = options.p;
   if (!(p > 0)) fail("norm: p is {}, but must be above 0", p);
-  return reduced_by("norm", x, axes, options.keepdims, [&](const Tensor& wide) {
+  return reduced_by("norm", x, axes, options.keepdims, [&](const Tensor& given) {
+    if (p == 2 && given.numel() != 0) return euclidean_norm(given, axes);
+    const Tensor wide = widened(given);
     if (p == 1 || wide.numel() == 0) return sum(abs(wide), axes, true);
-    if (p == 2) return root_of_squares("norm", wide, axes, 1);
     return std::isinf(p) ? amax(abs(wide), axes, true) : p_norm(wide, axes, p);
   });
 }
@@ -233,7 +285,8 @@ Tensor normalize(const Tensor& x, int64_t axis) {
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
-  return reduced_by("logsumexp", x, axes, keepdims, [&](const Tensor& wide) {
+  return reduced_by("logsumexp", x, axes, keepdims, [&](const Tensor& given) {
+    const Tensor wide = widened(given);
     if (wide.numel() == 0) return log(sum(wide, axes, true));
     // The result does not depend on the shift, so that needs no gradient.
     const Tensor greatest = amax(wide.detach(), axes, true);
@@ -242,13 +295,11 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
 }
 
 Tensor any(const Tensor& x, const Axes& axes, bool keepdims) {
-  check_reduction("any", x, axes);
-  return sum(ne(x, 0), axes, keepdims) > 0;
+  return count_of("any", x, false, axes, keepdims) > 0;
 }
 
 Tensor all(const Tensor& x, const Axes& axes, bool keepdims) {
-  check_reduction("all", x, axes);
-  return eq(sum(eq(x, 0), axes, keepdims), 0);
+  return eq(count_of("all", x, true, axes, keepdims), 0);
 }
 
 Tensor prod(const Tensor& x) { return prod(x, Axes()); }
@@ -260,11 +311,8 @@ Tensor all(const Tensor& x) { return all(x, Axes()); }
 
 Tensor cumsum(const Tensor& x, int64_t axis) {
   const std::size_t along = axis_index("cumsum", axis, value_of("cumsum", x).shape());
-  const auto steps = [along](const Tensor& wide) {
-    const Tensor terms = wide.to(is_floating(wide.dtype()) ? wide.dtype() : DType::int64);
-    return terms.ndim() == 0 ? terms : running_sum(terms, {static_cast<std::uint8_t>(along)});
-  };
-  return in_float32(steps, x);
+  const DType dtype = is_floating(x.dtype()) ? restored(x.dtype()) : DType::int64;
+  return x.ndim() == 0 ? x.to(dtype) : running_sum(x, {static_cast<std::uint8_t>(along)}, dtype);
 }
 
 }  // namespace tapewind

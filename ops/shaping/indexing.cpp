@@ -82,33 +82,76 @@ std::uint8_t axis_for_list(const char* op, const Tensor& x, int64_t axis, const 
   return static_cast<std::uint8_t>(axis_index(op, axis, shape));
 }
 
-Tensor add_at(const char* op, const Tensor& x, std::uint8_t axis, const Tensor& places,
-              const Tensor& source) {
-  require_floating(op, "x", value_of(op, x));
+// `base` is undefined for zeros.
+Tensor added_at(const Tensor& base, const Shape& shape, std::uint8_t axis, const Tensor& places,
+                const Tensor& values) {
+  constexpr const char* op = "scatter_add";
+  const Value& added = value_of(op, values);
+  ValueRef result = value_or_null(base);
+  if (added.numel() != 0) {
+    result = compute({ScatterAdd{axis}, added.dtype},
+                     {added, value_of(op, places), result ? Input(result) : Input(0)}, shape,
+                     added.dtype, added.device);
+  } else if (!result) {
+    result = filled(shape, 0, added.dtype, added.device);
+  }
+  return record(op, std::move(result), {values, kept(places), base}, [axis](Backward& step) {
+    if (step.needs(0)) step.give(0, pick("gather", step.grad(), axis, step.input(1)));
+    if (step.needs(2)) step.give(2, step.grad());
+  });
+}
+
+// As in PyTorch, each value gets the gradient of its place, even if a later one replaced it.
+Tensor placed_at(const Tensor& base, std::uint8_t axis, const Tensor& places,
+                 const Tensor& values) {
+  constexpr const char* op = "scatter";
+  const Value& old = value_of(op, base);
+  ValueRef result = values.numel() == 0
+                        ? share(old)
+                        : compute({Scatter{axis}, compute_type(old.dtype)},
+                                  {value_of(op, values), value_of(op, places), old}, old);
+  return record(op, std::move(result), {values, kept(places), base}, [axis](Backward& step) {
+    const Tensor indices = step.input(1);
+    if (step.needs(0)) step.give(0, pick("gather", step.grad(), axis, indices));
+    if (!step.needs(2)) return;
+    const Tensor nothing = expand(zeros({}, options_of(step.grad())), indices.shape());
+    step.give(2, placed_at(step.grad(), axis, indices, nothing));
+  });
+}
+
+void check_source(const char* op, const Tensor& x, std::uint8_t axis, const Tensor& places,
+                  const Tensor& source) {
   require_alike(op, "x", value_of(op, x), "source", value_of(op, source));
   if (source.shape() != places.shape()) {
     fail("{}: source is {}, but the indices ask for {}", op, source.shape(), places.shape());
   }
   require_somewhere_to_point(op, x.shape(), axis, places.numel());
+}
+
+Tensor add_at(const char* op, const Tensor& x, std::uint8_t axis, const Tensor& places,
+              const Tensor& source) {
+  require_floating(op, "x", value_of(op, x));
+  check_source(op, x, axis, places, source);
   const auto steps = [&](const Tensor& base, const Tensor& added) {
-    return base + scatter_into_zeros(added, axis, places, x.shape());
+    return added_at(base, x.shape(), axis, places, added);
   };
   return in_float32(x.dtype(), steps, x, source);
+}
+
+// As in PyTorch, what the source has beyond the indices is left out.
+Tensor cropped_to(const char* op, const Tensor& places, Tensor source) {
+  if (value_of(op, source).rank() != places.shape().size()) return source;
+  for (int64_t axis = 0; axis < places.ndim(); ++axis) {
+    if (source.size(axis) > places.size(axis)) source = slice(source, axis, 0, places.size(axis));
+  }
+  return source;
 }
 
 }  // namespace
 
 Tensor detail::scatter_into_zeros(const Tensor& values, std::uint8_t axis, const Tensor& indices,
                                   const Shape& shape) {
-  constexpr const char* op = "scatter_add";
-  const Value& added = value_of(op, values);
-  ValueRef result = added.numel() == 0
-                        ? filled(shape, 0, added.dtype, added.device)
-                        : compute({ScatterAdd{axis}, added.dtype}, {added, value_of(op, indices)},
-                                  shape, added.dtype, added.device);
-  return record(op, std::move(result), {values, kept(indices)}, [axis](Backward& step) {
-    return pick("gather", step.grad(), axis, step.input(1));
-  });
+  return added_at({}, shape, axis, indices, values);
 }
 
 Tensor gather(const Tensor& x, int64_t axis, const Tensor& indices) {
@@ -120,14 +163,16 @@ Tensor scatter_add(const Tensor& x, int64_t axis, const Tensor& indices, const T
   constexpr const char* op = "scatter_add";
   const Tensor places = checked_indices(op, x, indices);
   const std::uint8_t along = axis_for_elements(op, x, axis, places.shape());
-  // As in PyTorch, what the source has beyond the indices is left out.
-  Tensor used = source;
-  if (value_of(op, source).rank() == places.shape().size()) {
-    for (int64_t other = 0; other < places.ndim(); ++other) {
-      if (used.size(other) > places.size(other)) used = slice(used, other, 0, places.size(other));
-    }
-  }
-  return add_at(op, x, along, places, used);
+  return add_at(op, x, along, places, cropped_to(op, places, source));
+}
+
+Tensor scatter(const Tensor& x, int64_t axis, const Tensor& indices, const Tensor& source) {
+  constexpr const char* op = "scatter";
+  const Tensor places = checked_indices(op, x, indices);
+  const std::uint8_t along = axis_for_elements(op, x, axis, places.shape());
+  const Tensor values = cropped_to(op, places, source);
+  check_source(op, x, along, places, values);
+  return placed_at(x, along, places, values);
 }
 
 Tensor index_select(const Tensor& x, int64_t axis, const Tensor& indices) {

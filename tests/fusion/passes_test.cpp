@@ -32,6 +32,7 @@ class Rewriter final : public RecordingSink {
     graph.emplace(cut.block);
     for (const Pass pass : passes_) pass(*graph);
     detail::assign_stages(*graph);
+    detail::place_parts(*graph);
     memory = detail::assign_buffers(*graph);
     program.add(trace, whole, cut, std::make_shared<detail::Plan>(cut.block, *graph, memory));
     program.finish(trace);

@@ -8,5 +8,8 @@ tapewind_add_test(op_table EVERY_ROUTE generic_test.cpp)
 target_link_libraries(test_op_table PRIVATE tapewind_op_table)
 tapewind_add_test(sweeps sweeps_test.cpp)
 target_link_libraries(test_sweeps PRIVATE tapewind_op_table)
+tapewind_add_test(real_sizes EVERY_ROUTE
+  real_sizes/attention_test.cpp real_sizes/images_test.cpp real_sizes/indexing_test.cpp
+  real_sizes/products_test.cpp real_sizes/statistics_test.cpp)
 tapewind_add_test(edge_cases EVERY_ROUTE
   common/precision_test.cpp creation/random_test.cpp edge_cases_test.cpp special_cases_test.cpp)

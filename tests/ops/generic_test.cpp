@@ -148,7 +148,12 @@ TEST(OpTable, ExportsToOnnx) {
         examples.push_back({x, std::to_string(examples.size()), std::nullopt});
       }
       const std::string stem = std::string(folder) + '/' + row.name + '-' + std::to_string(index);
-      EXPECT_NO_THROW(save_onnx_case(stem, forward, examples, {probe})) << stem;
+      const auto save = [&] { save_onnx_case(stem, forward, examples, {probe}); };
+      if (row.name == "nonzero") {  // Its shape depends on the elements.
+        EXPECT_TRUE(refuses(save, "depends on its input"));
+      } else {
+        EXPECT_NO_THROW(save()) << stem;
+      }
     }
   }
 }

@@ -186,6 +186,8 @@ def joining_rows() -> Iterator[tuple[str, Row]]:
     yield "embedding", (f.embedding, [table, (3, 2)])
     yield "one_hot", (lambda i: f.one_hot(i, 3), [table])
     yield "scatter_add", (lambda x, i, y: x.scatter_add(-1, i, y[:, :4]), [(2, 3), table, (2, 5)])
+    yield "scatter", (lambda x, i, y: x.scatter(-1, i, y[:, :4]), [(2, 3), table, (2, 5)])
+    yield "nonzero", (lambda x: (x > 0.6).nonzero(), [(2, 3, 2)])
     yield "index_add", (lambda x, i, y: x.index_add(0, i, y), [(3, 2), listed, (4, 2)])
     yield "matmul", (operator.matmul, [(2, 1, 2, 3), (2, 3, 2)])
     yield "linear", (f.linear, [(2, 2, 3), (2, 3), (2,)])
@@ -217,6 +219,8 @@ def layer_rows() -> Iterator[tuple[str, Row]]:
     sequences = [(2, 3, 2), (2, 4, 2), (2, 4, 1)]
     yield "attention", (partial(attend, scale=0.4), sequences)
     yield "attention_causal", (partial(attend, is_causal=True), sequences)
+    cached = partial(attend, attn_mask=torch.ones(2, 5).tril(3).bool(), enable_gqa=True)
+    yield "attention_cached", (cached, [(4, 2, 2), (2, 5, 2), (2, 5, 1)])
     seen = torch.tensor([[1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 0, 1]]).bool()
     yield "attention_masked", (attend, [*sequences, seen])
 

@@ -22,6 +22,13 @@ struct Max {
   static Vector<T> join(Vector<T> a, Vector<T> b) { return maximum(a, b); }
 };
 
+template <class T>
+struct Min {
+  using Limits = std::numeric_limits<T>;
+  static constexpr T identity = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  static Vector<T> join(Vector<T> a, Vector<T> b) { return minimum(a, b); }
+};
+
 // Leaves the join of all lanes in every lane.
 template <class How, int distance = 1, class V>
 V join_lanes(V x) {

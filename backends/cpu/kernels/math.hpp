@@ -11,6 +11,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "backends/cpu/kernels/vector.hpp"
 
@@ -76,6 +77,16 @@ template <class V, class Function>
 V lane_by_lane(V a, V b, Function function) {
   for (int lane = 0; lane < lanes<Element<V>>; ++lane) a[lane] = function(a[lane], b[lane]);
   return a;
+}
+
+// `usual`, but function(a, b) in the lanes where the mask is set, which are expected to be few.
+template <class V, class Mask, class Function>
+V with_exceptions(V usual, Mask is_exception, V a, V b, Function function) {
+  for (auto bits = nonzero_lanes(is_exception ? V{} + 1 : V{}); bits != 0; bits &= bits - 1) {
+    const int lane = __builtin_ctzll(bits);
+    usual[lane] = function(a[lane], b[lane]);
+  }
+  return usual;
 }
 
 // Coefficients run from the highest power down.
@@ -240,8 +251,63 @@ V floor(V x) {
 }
 
 template <class V>
+auto has_sign_bit(V x) {
+  return with_sign_of(x, constant<V>(1)) < 0;
+}
+
+// By symmetry, from an angle within pi / 8 of an axis or a diagonal, where Taylor's series is
+// short.
+template <class V>
 V atan2(V y, V x) {
-  return lane_by_lane(y, x, [](double a, double b) { return std::atan2(a, b); });
+  constexpr auto series = [] {
+    std::array<double, is_single<V> ? 8 : 20> terms{};
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      const std::size_t n = terms.size() - i;
+      terms[i] = (n % 2 == 0 ? 1 : -1) / static_cast<double>(2 * n + 1);
+    }
+    return terms;
+  }();
+  const V eighth = constant<V>(std::numbers::pi / 4);
+  const V shorter = minimum(abs(x), abs(y));
+  const V longer = maximum(abs(x), abs(y));
+  const auto is_steep = shorter > longer * constant<V>(std::numbers::sqrt2 - 1);
+  const V t = (is_steep ? shorter - longer : shorter) /
+              (is_steep ? shorter + longer : (longer == 0 ? constant<V>(1) : longer));
+  V angle = multiply_add(t * (t * t), polynomial(t * t, series), t) + (is_steep ? eighth : V{});
+  angle = abs(y) > abs(x) ? 2 * eighth - angle : angle;
+  angle = has_sign_bit(x) ? 4 * eighth - angle : angle;
+  return with_exceptions(with_sign_of(y, angle),
+                         longer > std::numeric_limits<Element<V>>::max() / 2, y, x,
+                         [](double a, double b) { return std::atan2(a, b); });
+}
+
+// sin(x + quarters pi / 2) in double precision, by Taylor's series within pi / 4 of an axis.
+template <class V, class Exact>
+V turned_sine(V x, std::uint64_t quarters, Exact exact) {
+  // Of sin(r) / r - 1 if `first` is 3, and of cos(r) - 1 if it is 2, over r^2.
+  constexpr auto series = [](int first) {
+    std::array<double, 8> terms{};
+    double term = first == 3 ? -1.0 / 6 : -0.5;
+    for (int i = 7, power = first; i >= 0; --i, power += 2) {
+      terms[i] = term;
+      term /= -(power + 1) * (power + 2);
+    }
+    return terms;
+  };
+  constexpr auto of_sine = series(3);
+  constexpr auto of_cosine = series(2);
+  const V shifter = constant<V>(0x1.8p52);
+  const V shifted = multiply_add(x, constant<V>(2 / std::numbers::pi), shifter);
+  const V n = shifted - shifter;
+  // pi / 2 in parts, so short that their products with n are exact.
+  V r = x - n * 0x1.921fb544p0 - n * 0x1.0b4611a6p-34;
+  r -= n * 0x1.3198a2ep-69 + n * 0x1.b839a252049c1p-104;
+  const V square = r * r;
+  const V sine = r == 0 ? x : multiply_add(r * square, polynomial(square, of_sine), r);
+  const V cosine = multiply_add(square, polynomial(square, of_cosine), constant<V>(1));
+  const Bits<V> quadrant = std::bit_cast<Bits<V>>(shifted) + quarters;
+  const V size = (quadrant & 1U) != 0 ? cosine : sine;
+  return with_exceptions((quadrant & 2U) != 0 ? -size : size, abs(x) > 1e6, x, x, exact);
 }
 
 template <class V>
@@ -254,7 +320,7 @@ V sin(V x) {
   if constexpr (is_single<V>) {
     return std::bit_cast<V>(eigen::psin(packet(x)));
   } else {
-    return lane_by_lane(x, x, [](double angle, double) { return std::sin(angle); });
+    return turned_sine(x, 0, [](double angle, double) { return std::sin(angle); });
   }
 }
 
@@ -263,7 +329,7 @@ V cos(V x) {
   if constexpr (is_single<V>) {
     return std::bit_cast<V>(eigen::pcos(packet(x)));
   } else {
-    return lane_by_lane(x, x, [](double angle, double) { return std::cos(angle); });
+    return turned_sine(x, 1, [](double angle, double) { return std::cos(angle); });
   }
 }
 
@@ -296,12 +362,43 @@ inline int64_t integer_power(int64_t base, int64_t exponent) {
   return static_cast<int64_t>(result);
 }
 
+// Of a base that is not negative. Double precision hides the rounding of the logarithm.
+inline Vector<float> power_through_doubles(Vector<float> base, Vector<float> exponent) {
+  using Floats [[gnu::vector_size(vector_bytes / 2)]] = float;
+  const auto bases = std::bit_cast<std::array<Floats, 2>>(base);
+  auto halves = std::bit_cast<std::array<Floats, 2>>(exponent);
+  unroll<2>([&](int i) {
+    const auto wide = [](Floats x) { return __builtin_convertvector(x, Vector<double>); };
+    halves[i] = __builtin_convertvector(exp(wide(halves[i]) * log(wide(bases[i]))), Floats);
+  });
+  return std::bit_cast<Vector<float>>(halves);
+}
+
 template <class V>
 V pow(V base, V exponent) {
   if constexpr (is_integer<V>) {
     return lane_by_lane(base, exponent, integer_power);
   } else {
-    return lane_by_lane(base, exponent, [](auto a, auto b) { return std::pow(a, b); });
+    // Roots and small whole powers are the usual ones, and need no logarithm.
+    const V size = abs(exponent);
+    const V square = base * base;
+    V result = size >= 3 ? square * (size == 3 ? base : square) : (size == 2 ? square : base);
+    const auto is_root = (size == 0.5F) & (base > 0);
+    if (nonzero_lanes(is_root ? size : V{}) != 0) result = is_root ? sqrt(base) : result;
+    if (nonzero_lanes(exponent < 0 ? size : V{}) != 0) result = exponent < 0 ? 1 / result : result;
+    result = size == 0 ? constant<V>(1) : result;
+    const auto is_whole = round(size) == size;
+    auto is_known = is_root | (is_whole & (size <= 4));
+    if (nonzero_lanes(is_known ? V{} : V{} + 1) == 0) return result;
+
+    if constexpr (is_single<V>) {
+      const V magnitude = power_through_doubles(abs(base), exponent);
+      const auto is_odd = is_whole & (round(size / 2) != size / 2);
+      result = is_known ? result : (is_odd ? with_sign_of(base, magnitude) : magnitude);
+      is_known |= (size < 0x1p100F) & (is_whole | (base >= 0));
+    }
+    return with_exceptions(result, ~is_known, base, exponent,
+                           [](auto a, auto b) { return std::pow(a, b); });
   }
 }
 

@@ -1,4 +1,4 @@
-// Sums and maxima, along rows and down columns.
+// Sums and extremes, along rows and down columns.
 #include "backends/cpu/kernels/folds.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -28,6 +28,7 @@ template <class T>
 void add_reduction_kernels(KernelsOf<T>& kernels) {
   kernels.sum = {reduce_rows<T, Sum<T>>, reduce_columns<T, Sum<T>>};
   kernels.max = {reduce_rows<T, Max<T>>, reduce_columns<T, Max<T>>};
+  kernels.min = {reduce_rows<T, Min<T>>, reduce_columns<T, Min<T>>};
 }
 
 }  // namespace

@@ -61,6 +61,11 @@ struct MapKernels {
   MapKernel zero_if_at_most;   // a <= b ? 0 : c
 };
 
+// The two do not overlap, unless they are one.
+using ConvertKernel = void (*)(const void* from, void* to, int64_t count);
+
+inline constexpr std::size_t dtype_count = static_cast<std::size_t>(DType::float64) + 1;
+
 // out[i] is made from row i of x, or from column i.
 template <class T>
 using ReduceKernel = void (*)(const T* x, int64_t row_stride, int64_t rows, int64_t columns,
@@ -106,6 +111,36 @@ struct TileGemm {
   int64_t addend_row_stride;
 };
 
+// c = a b, for a few rows of a. The rows of a and c are dense, and so are b's rows or its columns.
+template <class T>
+struct ThinGemm {
+  static constexpr int most_rows = 4;
+
+  int64_t m, n, k;
+  Matrix<const T> a;
+  Plane b;  // Of whichever type the kernel is for.
+  Matrix<T> c;
+};
+
+// Products that are no wider than a vector, with their results end to end.
+template <class T>
+struct SmallGemms {
+  static constexpr int64_t most_terms = 16;
+
+  int64_t count, m, n, k;
+  Matrix<const T> a, b;  // The first pair.
+  int64_t a_stride, b_stride;
+  T* c;
+};
+
+// One row of a RowNorm.
+template <class T>
+struct NormRow {
+  int64_t length;
+  bool centres;
+  T shrink, eps;
+};
+
 template <class T>
 struct SparseKernels {
   static constexpr int fewest_vectors = 8;
@@ -129,6 +164,11 @@ struct KernelsOf {
   std::array<T (*)(T, T, T), fn_count> scalars;  // The same bits as `maps`, for one element.
   ReduceKernels<T> sum;
   ReduceKernels<T> max;
+  ReduceKernels<T> min;
+  const ReduceKernels<T>& reduction(ReduceKind kind) const {
+    if (kind == ReduceKind::sum) return sum;
+    return kind == ReduceKind::max ? max : min;
+  }
 
   std::array<MicroMaps, fn_count> micro_maps;   // The same bits as `maps`.
   void (*softmax_rows)(SoftmaxBlock<T> block);  // The rows follow each other with no gaps.
@@ -138,9 +178,17 @@ struct KernelsOf {
   // out = scale * softmax(x), given what `log_sum_exp` wrote.
   void (*scaled_softmax)(const T* x, int64_t length, const T* statistics, T scale, T* out);
 
+  // Writes the standardised x, and returns what its deviations were multiplied by.
+  T (*standardise)(const NormRow<T>& row, const T* x, T* z);
+  // Turns z into the gradient of x, and adds to those of the weight and of the bias.
+  void (*standardise_backward)(const NormRow<T>& row, T scale, const T* gradient, const T* weight,
+                               T* z, T* for_weight, T* for_bias);
+
   int64_t lanes;
   int64_t panel_width;
   void (*multiply_tiles)(const TileGemm<T>& product);
+  std::array<void (*)(const ThinGemm<T>& product), dtype_count> multiply_thin;  // By b's type.
+  void (*multiply_small)(const SmallGemms<T>& products);
   // out[i] = the dot product of row i with `vector`.
   void (*dot_rows)(const T* x, int64_t row_stride, int64_t rows, int64_t columns, const T* vector,
                    T* out);
@@ -164,9 +212,22 @@ struct Kernels {
   KernelsOf<float> float32;
   KernelsOf<double> float64;
   KernelsOf<int64_t> int64;
+  std::array<std::array<ConvertKernel, dtype_count>, dtype_count> conversions;  // From, then to.
+
+  static constexpr int64_t uniform_run = 256;
+  // The float32 elements of a uniform Random, for the run with this number.
+  void (*uniform)(std::uint64_t seed, std::uint64_t stream, int64_t run, float* out);
 };
 
 // Each file in kernels/ defines one of these, for the level that it is being compiled for.
+template <Level>
+void install_conversions(Kernels& kernels);
+template <Level>
+void install_norms(Kernels& kernels);
+template <Level>
+void install_random(Kernels& kernels);
+template <Level>
+void install_thin(Kernels& kernels);
 template <Level>
 void install_maps(Kernels& kernels);
 template <Level>
@@ -184,6 +245,10 @@ Kernels choose_kernels();
 inline const Kernels& chosen_kernels() {
   static const Kernels chosen = choose_kernels();
   return chosen;
+}
+
+inline ConvertKernel convert_run(DType from, DType to) {
+  return chosen_kernels().conversions[static_cast<std::size_t>(from)][static_cast<std::size_t>(to)];
 }
 
 template <class T>

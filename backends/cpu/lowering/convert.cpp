@@ -1,6 +1,6 @@
 #include "backends/cpu/lowering/convert.hpp"
 
-#include "core/instructions/instruction.hpp"
+#include <utility>
 
 namespace tapewind::detail::cpu_backend {
 namespace {
@@ -31,13 +31,17 @@ void convert_plane(const Plane& from, const Plane& /*unused*/, const Plane& /*un
   if constexpr (std::is_same_v<From, To> && !Half<To>) {
     if (copy_in_vectors<To>(from, to, rows, columns)) return;
   }
+  const ConvertKernel run = convert_run(dtype_for<From>, dtype_for<To>);
   const int64_t from_step = from.column_stride;
   const int64_t to_step = to.column_stride;
+  if (from.row_stride == columns * from_step && to.row_stride == columns * to_step) {
+    columns *= std::exchange(rows, 1);
+  }
   for (int64_t row = 0; row < rows; ++row) {
     const From* source = static_cast<const From*>(from.data) + row * from.row_stride;
     To* target = static_cast<To*>(to.data) + row * to.row_stride;
-    if (from_step == 1 && to_step == 1) {  // The compiler vectorises this one.
-      for (int64_t i = 0; i < columns; ++i) target[i] = convert<To>(source[i]);
+    if (from_step == 1 && to_step == 1 && columns >= 16) {
+      run(source, target, columns);
     } else {
       for (int64_t i = 0; i < columns; ++i) {
         target[i * to_step] = convert<To>(source[i * from_step]);

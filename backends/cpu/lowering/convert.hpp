@@ -3,11 +3,12 @@
 
 #include <cstdint>
 #include <cstring>
-#include <limits>
 #include <type_traits>
 
+#include "backends/cpu/kernels/scalars.hpp"
 #include "backends/cpu/kernels/table.hpp"
-#include "backends/cpu/lowering/halves.hpp"
+#include "core/instructions/instruction.hpp"
+#include "core/support/scratch.hpp"
 
 namespace tapewind::detail::cpu_backend {
 
@@ -29,28 +30,6 @@ decltype(auto) with_type(DType dtype, Body body) {
   if (dtype >= DType::int64) return with_compute_type(dtype, body);
   if (dtype == DType::int32) return body(std::int32_t{});
   return dtype == DType::uint8 ? body(std::uint8_t{}) : body(bool{});
-}
-
-// Narrowing an integer wraps. A real number that no integer holds, which C++ leaves undefined,
-// gives the lowest one, as it does in PyTorch on x86; uint8 is reached through int64.
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::is_same_v<To, From>) {
-    return value;
-  } else if constexpr (Half<From>) {
-    return convert<To>(value.widened());
-  } else if constexpr (Half<To>) {
-    return To::nearest(static_cast<float>(value));
-  } else if constexpr (!std::is_floating_point_v<From> || std::is_floating_point_v<To> ||
-                       std::is_same_v<To, bool>) {
-    return static_cast<To>(value);
-  } else if constexpr (std::is_unsigned_v<To>) {
-    return static_cast<To>(convert<int64_t>(value));
-  } else {
-    constexpr To lowest = std::numeric_limits<To>::lowest();
-    constexpr auto bound = -static_cast<From>(lowest);
-    return value >= -bound && value < bound ? static_cast<To>(value) : lowest;
-  }
 }
 
 template <class T>
@@ -88,5 +67,42 @@ void copy(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t columns) {
   const Plane source = plane_of(from);
   converter(dtype_of<T>(), dtype_of<T>())(source, source, source, plane_of(to), rows, columns);
 }
+
+// A matrix of any type, from one element of an array on.
+inline Plane plane_at(const Operand& array, int64_t first, int64_t row_stride = 0,
+                      int64_t column_stride = 1) {
+  return {array.data<std::byte>() + first * static_cast<int64_t>(size_of(array.dtype)), row_stride,
+          column_stride};
+}
+
+// Runs of a contiguous array's elements, as T. They pass through scratch if it has another type.
+template <class T>
+class Staged {
+ public:
+  Staged(const Operand& array, int64_t longest_run)
+      : array_(array), room_(array.dtype == dtype_of<T>() ? 0 : longest_run) {}
+
+  const T* read(int64_t first, int64_t count) const {
+    if (room_.data() != nullptr) {
+      convert_run(array_.dtype, dtype_of<T>())(plane_at(array_, first).data, room_.data(), count);
+    }
+    return place_for(first);
+  }
+  // What is put there reaches the array by `write`.
+  T* place_for(int64_t first) const {
+    return room_.data() != nullptr ? room_.data() : array_.data<T>() + first;
+  }
+  void write(int64_t first, int64_t count) const {
+    if (room_.data() == nullptr) return;
+    convert_run(dtype_of<T>(), array_.dtype)(room_.data(), plane_at(array_, first).data, count);
+  }
+
+ private:
+  const Operand& array_;
+  Scratch<T> room_;
+};
+
+// So many rows of this length fit the first-level cache, or else one.
+constexpr int64_t rows_to_stage(int64_t length) { return 1 + 4095 / length; }
 
 }  // namespace tapewind::detail::cpu_backend

@@ -12,7 +12,7 @@ namespace {
 template <class T>
 struct Examples {
   explicit Examples(const Instruction& instruction)
-      : logits(instruction.inputs[0].data<const T>()),
+      : logits(instruction.inputs[0]),
         labels(instruction.inputs[1].data<const int64_t>()),
         ignored_label(instruction.inputs[2].as<int64_t>()),
         count(instruction.inputs[0].shape()[0]),
@@ -26,14 +26,8 @@ struct Examples {
     constexpr int64_t work_per_logit = 8;
     parallel_for(count, 1, count * classes * work_per_logit, body);
   }
-  template <class Body>
-  void for_each_row(const Body& body) const {
-    share_out([&](Range rows) {
-      for (int64_t row = rows.begin; row < rows.end; ++row) body(row);
-    });
-  }
 
-  const T* logits;
+  const Operand& logits;
   const int64_t* labels;
   int64_t ignored_label;
   int64_t count;
@@ -43,8 +37,13 @@ struct Examples {
 template <class T>
 void forward(CrossEntropy::Total total, const Examples<T>& examples, T* loss, T* statistics) {
   examples.share_out([&](Range rows) {
-    kernels<T>().log_sum_exp(examples.logits + rows.begin * examples.classes, rows.size(),
-                             examples.classes, statistics + 2 * rows.begin);
+    const int64_t height = rows_to_stage(examples.classes);
+    const Staged<T> logits(examples.logits, height * examples.classes);
+    for (int64_t row = rows.begin; row < rows.end; row += height) {
+      const int64_t count = std::min(height, rows.end - row);
+      kernels<T>().log_sum_exp(logits.read(row * examples.classes, count * examples.classes), count,
+                               examples.classes, statistics + 2 * row);
+    }
   });
 
   double sum = 0;
@@ -54,7 +53,9 @@ void forward(CrossEntropy::Total total, const Examples<T>& examples, T* loss, T*
     if (!examples.is_ignored(row)) {
       ++counted;
       if (examples.is_in_range(row)) {
-        const T logit = examples.logits[row * examples.classes + examples.labels[row]];
+        const Plane place =
+            plane_at(examples.logits, row * examples.classes + examples.labels[row]);
+        const T logit = read_as<T>(place.data, examples.logits.dtype);
         row_loss = statistics[2 * row + 1] - (logit - statistics[2 * row]);
       } else {
         report({Fault::Kind::label, examples.labels[row], examples.classes});
@@ -71,21 +72,27 @@ void forward(CrossEntropy::Total total, const Examples<T>& examples, T* loss, T*
 
 template <class T>
 void write_gradient(CrossEntropy::Total total, const Examples<T>& examples, const T* statistics,
-                    const Operand& upstream, T* gradient) {
+                    const Operand& upstream, const Operand& gradient) {
   const auto scaled_softmax = kernels<T>().scaled_softmax;
   const T divisor = total == CrossEntropy::Total::mean ? statistics[2 * examples.count] : 1;
-  examples.for_each_row([&](int64_t row) {
-    T* out = gradient + row * examples.classes;
-    if (examples.is_ignored(row) || !examples.is_in_range(row)) {
-      std::fill_n(out, examples.classes, T{0});
-      return;
+  const int64_t classes = examples.classes;
+  examples.share_out([&](Range rows) {
+    const Staged<T> logits(examples.logits, classes);
+    const Staged<T> results(gradient, classes);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      T* const out = results.place_for(row * classes);
+      if (examples.is_ignored(row) || !examples.is_in_range(row)) {
+        std::fill_n(out, classes, T{0});
+      } else {
+        const T weight = upstream.is_number()
+                             ? upstream.as<T>()
+                             : upstream.data<const T>()[row * upstream.layout->strides[0]];
+        scaled_softmax(logits.read(row * classes, classes), classes, statistics + 2 * row,
+                       weight / divisor, out);
+        out[examples.labels[row]] -= weight / divisor;
+      }
+      results.write(row * classes, classes);
     }
-    const T weight = upstream.is_number()
-                         ? upstream.as<T>()
-                         : upstream.data<const T>()[row * upstream.layout->strides[0]];
-    scaled_softmax(examples.logits + row * examples.classes, examples.classes, statistics + 2 * row,
-                   weight / divisor, out);
-    out[examples.labels[row]] -= weight / divisor;
   });
 }
 
@@ -102,7 +109,7 @@ void execute(const CrossEntropyBackward& backward, const Instruction& instructio
   with_floating_type(instruction.compute, [&]<class T>(T) {
     write_gradient(backward.forward.total, Examples<T>(instruction),
                    instruction.inputs[3].data<const T>(), instruction.inputs[4],
-                   instruction.outputs[0].data<T>());
+                   instruction.outputs[0]);
   });
 }
 

@@ -20,6 +20,12 @@ inline void execute(const Instruction& instruction) {
 
 int64_t reserve_size(const Recurrent& layer, const RecurrentSizes& sizes);
 
+bool prefers_channels_last(const ConvolutionCase& work);
+
+// Some of the float32 elements of a uniform Random.
+void draw_uniform(std::uint64_t seed, std::uint64_t stream, int64_t first, int64_t count,
+                  float* out);
+
 // In the units of parallel_for.
 int64_t work_per_element(const Formula& formula);
 

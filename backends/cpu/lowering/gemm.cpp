@@ -92,24 +92,44 @@ Blocking blocking_for(const Gemm<T>& p, bool has_consumer) {
   return blocks;
 }
 
+// A block of a is made anew for each block of b's columns, so those are wide and shallow.
+template <class T>
+Blocking blocking_for(const Gemm<T>& p, const Producer<T>& producer) {
+  const int64_t depth = even_piece(p.k, producer.makes_columns ? 192 : 384, 16);
+  const int64_t most_columns = 2 * l2_share / int64_t{sizeof(T)} / depth;
+  return {.packs_a = true,
+          .packs_b = true,
+          .height = std::min(p.m, producer.makes_columns ? 4 * row_granule : row_granule),
+          .width = even_piece(p.n, most_columns, kernels<T>().panel_width),
+          .depth = depth};
+}
+
 // A product by the tile kernel, with the scratch that it needs.
 template <class T>
 class TiledGemm {
  public:
   TiledGemm(const Gemm<T>& product, Consumer<T>* consumer)
-      : product_(product), consumer_(consumer) {}
+      : product_(product),
+        consumer_(consumer),
+        blocks_(blocking_for(product, consumer != nullptr)) {}
+  TiledGemm(const Producer<T>& producer, const Gemm<T>& product)
+      : product_(product), producer_(&producer), blocks_(blocking_for(product, producer)) {}
 
   void run();
 
  private:
   const Gemm<T>& product_;
-  Consumer<T>* consumer_;
-  Blocking blocks_ = blocking_for(product_, consumer_ != nullptr);
+  const Producer<T>* producer_ = nullptr;
+  Consumer<T>* consumer_ = nullptr;
+  Blocking blocks_;
   bool sums_in_pieces_ = blocks_.depth < product_.k;
-  int64_t packed_stride_ = round_up(blocks_.depth, 32) + 16;  // Never a power of two.
+  bool packs_columns_ = producer_ != nullptr && producer_->makes_columns;
+  // Never a power of two.
+  int64_t packed_stride_ = round_up(packs_columns_ ? blocks_.height : blocks_.depth, 32) + 16;
   int64_t kept_rows_ = sums_in_pieces_ ? product_.m : blocks_.height;
   Panels<T> panels_{blocks_.packs_b ? blocks_.depth : 0, blocks_.width};
-  Scratch<T> packed_a_{blocks_.packs_a ? blocks_.height * packed_stride_ : 0};
+  Scratch<T> packed_a_{
+      blocks_.packs_a ? (packs_columns_ ? blocks_.depth : blocks_.height) * packed_stride_ : 0};
   Scratch<T> results_{consumer_ != nullptr ? kept_rows_ * blocks_.width : 0};
 };
 
@@ -124,8 +144,10 @@ void TiledGemm<T>::run() {
         block.k = terms.size();
         block.a = block.a.from(0, terms.begin);
         if (blocks_.packs_a) {
-          const Matrix<T> packed{packed_a_.data(), packed_stride_, 1};
-          copy(block.a, packed, block.m, block.k);
+          Matrix<T> packed{packed_a_.data(), packed_stride_, 1};
+          if (packs_columns_) packed = packed.transposed();
+          producer_ != nullptr ? producer_->produce(rows, terms, packed)
+                               : copy(block.a, packed, block.m, block.k);
           block.a = packed;
         }
         if (consumer_ != nullptr) {
@@ -274,15 +296,16 @@ PackedFactor<T>::PackedFactor(Matrix<const T> b, int64_t k, int64_t n, int64_t u
 }
 
 template <class T>
-void PackedFactor<T>::multiply(Matrix<const T> a, int64_t rows, Matrix<T> c,
-                               Matrix<const T> addend) const {
-  const Gemm<T> product{.m = rows, .n = n_, .k = k_, .a = a, .b = b_, .c = c, .addend = addend};
+void PackedFactor<T>::multiply(Gemm<T> product) const {
+  product.k = k_;
+  product.b = b_;
   if (!is_packed_) return cpu_backend::multiply(product);
   const int64_t panel = kernels<T>().panel_width;
   const int64_t width = round_up(l2_share / int64_t{sizeof(T)} / k_ + 1, panel);
-  parallel_for(n_, panel, product.work(), [&](Range part) {
+  parallel_for(product.n, panel, product.work(), [&](Range part) {
     for (int64_t first = part.begin; first < part.end; first += width) {
-      panels_.multiply(product.part({0, rows}, {first, std::min(part.end, first + width)}), first);
+      panels_.multiply(product.part({0, product.m}, {first, std::min(part.end, first + width)}),
+                       first);
     }
   });
 }
@@ -316,10 +339,17 @@ void multiply_here(const Gemm<T>& product, Consumer<T>* consumer) {
   run(in_mirror, mirrored, &transposer);
 }
 
+template <class T>
+void multiply_here(const Producer<T>& producer, const Gemm<T>& product) {
+  TiledGemm<T>(producer, product).run();
+}
+
 template class Panels<float>;
 template class Panels<double>;
 template class PackedFactor<float>;
 template class PackedFactor<double>;
+template void multiply_here(const Producer<float>&, const Gemm<float>&);
+template void multiply_here(const Producer<double>&, const Gemm<double>&);
 template void multiply_here(const Gemm<float>&, Consumer<float>*);
 template void multiply_here(const Gemm<double>&, Consumer<double>*);
 

@@ -43,9 +43,53 @@ class Consumer {
   ~Consumer() = default;
 };
 
+// Makes a product's left-hand factor, a block at a time, just before that is needed.
+template <class T>
+class Producer {
+ public:
+  virtual void produce(Range rows, Range terms, Matrix<T> values) const = 0;
+
+  bool makes_columns = false;  // Whether `values` is to have dense columns, or dense rows.
+
+ protected:
+  ~Producer() = default;
+};
+
+// On this thread alone, with no a.
+template <class T>
+void multiply_here(const Producer<T>& producer, const Gemm<T>& product);
+
 // On this thread alone. With a consumer there is no c, scale or addend.
 template <class T>
 void multiply_here(const Gemm<T>& product, Consumer<T>* consumer = nullptr);
+
+// How many of `pieces` threads are to share out the rows, at most `most`, if the others share out
+// the columns. The squarer their parts, the less each reads.
+inline int threads_down(int pieces, int64_t rows, int64_t columns, int64_t most) {
+  const auto edges = [&](int down) { return rows / down + columns / (pieces / down); };
+  int best = 1;
+  for (int down = 2; down <= std::min<int64_t>(pieces, most); ++down) {
+    if (pieces % down == 0 && edges(down) <= edges(best)) best = down;
+  }
+  return best;
+}
+
+// Calls body(rows, columns) on `down` by `across` threads.
+template <class Body>
+void for_each_tile(int64_t rows, int down, int64_t columns, int across, const Body& body) {
+  constexpr int64_t line = 16;
+  const int64_t tiles = int64_t{down} * across;
+  parallel_for(tiles, 1, tiles * least_work_per_thread, [&](Range own) {
+    for (int64_t tile = own.begin; tile < own.end; ++tile) {
+      const auto edge = [&](int64_t i) {
+        return std::min(columns, ceil_div(columns, line) * i / across * line);
+      };
+      const Range some_rows{rows * (tile / across) / down, rows * (tile / across + 1) / down};
+      const Range some_columns{edge(tile % across), edge(tile % across + 1)};
+      if (some_rows.size() > 0 && some_columns.size() > 0) body(some_rows, some_columns);
+    }
+  });
+}
 
 // Calls body(rows, columns) for each thread's part of the result. In both x w^T and g^T x, a thread
 // gets the same rows of a large w, which so stay in its cache from step to step.
@@ -53,6 +97,11 @@ template <class T, class Body>
 void for_each_part(const Gemm<T>& product, const Body& body) {
   const Range rows{0, product.m};
   const Range columns{0, product.n};
+  if (const int pieces = piece_count(product.m * product.n, product.work()); pieces >= 4) {
+    const int down = threads_down(pieces, product.m, product.n, product.m);
+    if (down > 1 && down < pieces)
+      return for_each_tile(product.m, down, product.n, pieces / down, body);
+  }
   const bool b_is_transposed = product.b.column_stride > 1;
   // Threads that share out the rows each read all of b, which takes a good many rows to repay.
   const bool rows_are_few = product.m < 64 * int64_t{piece_count(product.m, product.work())};
@@ -92,7 +141,11 @@ class PackedFactor {
   PackedFactor(Matrix<const T> b, int64_t k, int64_t n, int64_t usual_rows, int64_t uses);
 
   // c = a b + addend, where a has `rows` rows.
-  void multiply(Matrix<const T> a, int64_t rows, Matrix<T> c, Matrix<const T> addend) const;
+  void multiply(Matrix<const T> a, int64_t rows, Matrix<T> c, Matrix<const T> addend) const {
+    multiply({.m = rows, .n = n_, .a = a, .c = c, .addend = addend});
+  }
+  // It supplies the product's k and b, of which that may use only the first columns.
+  void multiply(Gemm<T> product) const;
 
  private:
   Matrix<const T> b_;

@@ -1,76 +1,151 @@
-// Gather and ScatterAdd.
+// Gather, ScatterAdd and Scatter.
 #include <algorithm>
 #include <array>
+#include <mutex>
+#include <tuple>
 
 #include "backends/cpu/lowering/convert.hpp"
 #include "backends/cpu/lowering/execute.hpp"
+#include "backends/cpu/runtime/threads.hpp"
 
 namespace tapewind::detail::cpu_backend {
 namespace {
 
-// Pairs each element of `plain`, in row-major order, with the element of `indexed` that its index
-// names, and calls body(plain element, indexed element). After a fault, a 0 stands in for it.
-template <class T, class Body>
-void for_each_pair(const Operand& plain, const Operand& indices, const Operand& indexed,
-                   std::size_t axis, Body body) {
-  const int64_t limit = indexed.layout->rank() == 0 ? 1 : indexed.shape()[axis];
-  const int64_t axis_stride = indexed.layout->strides[axis];
-  Shape shape = plain.shape();
-  std::array strides{plain.layout->strides, indices.layout->strides, indexed.layout->strides};
-  strides[2][axis] = 0;
-  coalesce(shape, strides);
-  if (shape.empty()) shape.push_back(1);
+// Pairs each element of a plain array with the element of an indexed one that its index names.
+template <class T>
+struct Pairing {
+  Pairing(const Operand& plain, const Operand& indices, const Operand& indexed, std::size_t axis)
+      : shape(plain.shape()),
+        strides{plain.layout->strides, indices.layout->strides, indexed.layout->strides},
+        limit(indexed.layout->rank() == 0 ? 1 : indexed.shape()[axis]),
+        axis_stride(std::exchange(strides[2][axis], 0)),
+        here(plain.data<T>()),
+        index(indices.data<const int64_t>()),
+        there(indexed.data<T>()) {}
 
-  const std::size_t last = shape.size() - 1;
-  const int64_t length = shape[last];
-  const int64_t plain_step = strides[0][last];
-  const int64_t index_step = strides[1][last];
-  const int64_t indexed_step = strides[2][last];
-  const int64_t lines = plain.layout->numel / length;
-  for (int64_t line = 0; line < lines; ++line) {
-    T* here = plain.data<T>();
-    const auto* index = indices.data<const int64_t>();
-    T* there = indexed.data<T>();
-    int64_t rest = line;
-    for (std::size_t outer = last; rest != 0; rest /= shape[outer]) {
-      const int64_t position = rest % shape[--outer];
-      here += position * strides[0][outer];
-      index += position * strides[1][outer];
-      there += position * strides[2][outer];
-    }
+  void advance(std::size_t axis, int64_t steps) {
+    here += steps * strides[0][axis];
+    index += steps * strides[1][axis];
+    there += steps * strides[2][axis];
+  }
 
-    const auto is_in_range = [&](int64_t value) { return value >= 0 && value < limit; };
-    if (index_step == 0 && plain_step == 1 && indexed_step == 1 && is_in_range(*index)) {
-      T* const row = there + *index * axis_stride;  // A whole row, in a loop that vectorises.
-      for (int64_t i = 0; i < length; ++i) body(here[i], row[i]);
-      continue;
-    }
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t value = index[i * index_step];
-      T stand_in{};
-      if (!is_in_range(value)) report({Fault::Kind::index, value, limit});
-      body(here[i * plain_step],
-           is_in_range(value) ? there[value * axis_stride + i * indexed_step] : stand_in);
+  // Calls body(plain element, indexed element) in row-major order. After a fault, of which it
+  // returns the first, a 0 stands in for the second.
+  template <class Body>
+  std::optional<Fault> visit(Body body) && {
+    coalesce(shape, strides);
+    if (shape.empty()) shape.push_back(1);
+    const std::size_t last = shape.size() - 1;
+    std::optional<Fault> fault;
+    for (Strides position{};;) {
+      visit_line(shape[last], strides[0][last], strides[1][last], strides[2][last], body, fault);
+      std::size_t axis = last;
+      for (; axis > 0 && ++position[axis - 1] == shape[axis - 1]; --axis) {
+        advance(axis - 1, 1 - std::exchange(position[axis - 1], 0));
+      }
+      if (axis == 0) return fault;
+      advance(axis - 1, 1);
     }
   }
+
+  template <class Body>
+  void visit_line(int64_t length, int64_t plain_step, int64_t index_step, int64_t indexed_step,
+                  Body body, std::optional<Fault>& fault) const {
+    // Copies, or each store might change them for all the compiler knows.
+    const auto [plain, indices, indexed, most, stride] =
+        std::tuple(here, index, there, limit, axis_stride);
+    if (index_step == 0 && plain_step == 1 && indexed_step == 1 && *indices >= 0 &&
+        *indices < most) {
+      T* const row = indexed + *indices * stride;  // A whole row, in a loop that vectorises.
+      for (int64_t i = 0; i < length; ++i) body(plain[i], row[i]);
+      return;
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t value = indices[i * index_step];
+      if (value >= 0 && value < most) [[likely]] {
+        body(plain[i * plain_step], indexed[value * stride + i * indexed_step]);
+        continue;
+      }
+      if (!fault) fault = {Fault::Kind::index, value, most};
+      T stand_in{};
+      body(plain[i * plain_step], stand_in);
+    }
+  }
+
+  Shape shape;
+  std::array<Strides, 3> strides;
+  int64_t limit, axis_stride;
+  T* here;
+  const int64_t* index;
+  T* there;
+};
+
+// Threads share out the first long axis, which is not `whole_axis`.
+template <class T, class Body>
+void for_each_pair(const Pairing<T>& all, std::optional<std::size_t> whole_axis, Body body) {
+  const int64_t work = 4 * Layout(all.shape).numel;
+  const int64_t threads = piece_count(work, work);
+  std::optional<std::size_t> cut;
+  for (std::size_t axis = 0; threads > 1 && axis < all.shape.size(); ++axis) {
+    if (axis == whole_axis || (cut && all.shape[*cut] >= std::min(threads, all.shape[axis])))
+      continue;
+    cut = axis;
+  }
+  if (!cut) {
+    if (const std::optional<Fault> fault = Pairing<T>(all).visit(body)) report(*fault);
+    return;
+  }
+  std::mutex mutex;
+  std::optional<Fault> first_fault;
+  int64_t first_start = all.shape[*cut];
+  parallel_for(all.shape[*cut], *cut + 1 == all.shape.size() ? 16 : 1, work, [&](Range range) {
+    Pairing<T> part = all;
+    part.shape[*cut] = range.size();
+    part.advance(*cut, range.begin);
+    const std::optional<Fault> fault = std::move(part).visit(body);
+    if (!fault) return;
+    const std::lock_guard lock(mutex);
+    if (range.begin < first_start)
+      std::tie(first_start, first_fault) = std::pair(range.begin, fault);
+  });
+  if (first_fault) report(*first_fault);
+}
+
+template <class T, class Body>
+void scatter(std::size_t axis, const Instruction& instruction, Body body) {
+  const Operand& output = instruction.outputs[0];
+  copy(instruction.inputs[2], output);
+  for_each_pair<T>({instruction.inputs[0], instruction.inputs[1], output, axis}, axis, body);
+}
+
+// Calls body(an unsigned integer as large as an element).
+template <class Body>
+void with_bits_of(DType dtype, Body body) {
+  const std::size_t bytes = size_of(dtype);
+  if (bytes == 1) return body(std::uint8_t{});
+  if (bytes == 2) return body(std::uint16_t{});
+  bytes == 4 ? body(std::uint32_t{}) : body(std::uint64_t{});
 }
 
 }  // namespace
 
 void execute(const Gather& gather, const Instruction& instruction) {
   const Operand& output = instruction.outputs[0];
-  with_type(output.dtype, [&]<class T>(T) {
-    for_each_pair<T>(output, instruction.inputs[1], instruction.inputs[0], gather.axis,
+  with_bits_of(output.dtype, [&]<class T>(T) {
+    for_each_pair<T>({output, instruction.inputs[1], instruction.inputs[0], gather.axis}, {},
                      [](T& result, const T& source) { result = source; });
   });
 }
 
-void execute(const ScatterAdd& scatter, const Instruction& instruction) {
-  const Operand& output = instruction.outputs[0];
-  with_floating_type(output.dtype, [&]<class T>(T) {
-    std::fill_n(output.data<T>(), output.layout->numel, T{0});
-    for_each_pair<T>(instruction.inputs[0], instruction.inputs[1], output, scatter.axis,
-                     [](const T& value, T& sum) { sum += value; });
+void execute(const ScatterAdd& add, const Instruction& instruction) {
+  with_floating_type(instruction.compute, [&]<class T>(T) {
+    scatter<T>(add.axis, instruction, [](const T& value, T& sum) { sum += value; });
+  });
+}
+
+void execute(const Scatter& replace, const Instruction& instruction) {
+  with_bits_of(instruction.outputs[0].dtype, [&]<class T>(T) {
+    scatter<T>(replace.axis, instruction, [](const T& value, T& place) { place = value; });
   });
 }
 

@@ -43,7 +43,7 @@ class LoopNest {
   }
   // For an epilogue: the planes are the last two axes, and stream 0 is the caller's to point at
   // each block of results.
-  static LoopNest after_matmul(DType result, std::span<const Operand> inputs,
+  static LoopNest for_epilogue(DType result, std::span<const Operand> inputs,
                                std::span<const Operand> outputs) {
     return {result, inputs, outputs};
   }

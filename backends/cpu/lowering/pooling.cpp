@@ -47,11 +47,13 @@ void pool_images(MaxPool pool, const Instruction& instruction, Range images) {
   const int64_t width = x.shape()[3];
   const int64_t windows_down = instruction.outputs[0].shape()[2];
   const int64_t windows_across = instruction.outputs[0].shape()[3];
-  const int64_t first = images.begin * windows_down * windows_across;
-  T* maxima = instruction.outputs[0].data<T>() + first;
-  int64_t* positions = instruction.outputs[1].data<int64_t>() + first;
+  const int64_t windows = windows_down * windows_across;
+  const Staged<T> given(x, height * width);
+  const Staged<T> results(instruction.outputs[0], windows);
+  int64_t* positions = instruction.outputs[1].data<int64_t>() + images.begin * windows;
   for (int64_t number = images.begin; number < images.end; ++number) {
-    const T* image = x.data<const T>() + number * height * width;
+    const T* const image = given.read(number * height * width, height * width);
+    T* maxima = results.place_for(number * windows);
     for (int64_t down = 0; down < windows_down; ++down) {
       const Range rows = covered(pool.down, down, pool.height, height);
       for (int64_t across = 0; across < windows_across; ++across) {
@@ -65,6 +67,7 @@ void pool_images(MaxPool pool, const Instruction& instruction, Range images) {
         *maxima++ = greatest.value;
       }
     }
+    results.write(number * windows, windows);
   }
 }
 
@@ -79,7 +82,7 @@ void execute(const MaxPool& pool, const Instruction& instruction) {
   };
   const bool is_two_by_two =
       has_whole_pairs(pool.down, pool.height, 2) && has_whole_pairs(pool.across, pool.width, 3);
-  with_compute_type(instruction.compute, [&]<class T>(T) {
+  with_floating_type(instruction.compute, [&]<class T>(T) {
     const auto run = is_two_by_two ? pool_images<T, 2> : pool_images<T, 0>;
     parallel_for(result.shape[0] * result.shape[1], 1, work,
                  [&](Range images) { run(pool, instruction, images); });

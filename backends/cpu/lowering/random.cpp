@@ -31,9 +31,50 @@ void fill(const Instruction& instruction, Draw draw) {
   });
 }
 
+// Calls body(first element, its draws, their count) for runs of a uniform float32 Random.
+template <class Body>
+void for_each_run(std::uint64_t seed, std::uint64_t stream, Range elements, Body body) {
+  constexpr int64_t length = Kernels::uniform_run;
+  std::array<float, length> draws;
+  for (int64_t at = elements.begin, count = 0; at < elements.end; at += count) {
+    chosen_kernels().uniform(seed, stream, at / length, draws.data());
+    count = std::min(length - at % length, elements.end - at);
+    body(at, draws.data() + at % length, count);
+  }
+}
+
+void fill_from_floats(Random::Kind kind, const Instruction& instruction) {
+  const auto seed = instruction.inputs[0].as<std::uint64_t>();
+  const auto stream = instruction.inputs[1].as<std::uint64_t>();
+  const Operand& out = instruction.outputs[0];
+  parallel_for(out.layout->numel, Kernels::uniform_run, 8 * out.layout->numel, [&](Range part) {
+    if (kind == Random::Kind::uniform) {
+      return draw_uniform(seed, stream, part.begin, part.size(), out.data<float>() + part.begin);
+    }
+    const auto least = instruction.inputs[2].as<float>();
+    for_each_run(seed, stream, part, [&](int64_t first, const float* draws, int64_t count) {
+      std::transform(draws, draws + count, out.data<std::uint8_t>() + first,
+                     [least](float draw) { return draw >= least; });
+    });
+  });
+}
+
 }  // namespace
 
+void draw_uniform(std::uint64_t seed, std::uint64_t stream, int64_t first, int64_t count,
+                  float* out) {
+  for_each_run(seed, stream, {first, first + count},
+               [&](int64_t at, const float* draws, int64_t n) {
+                 std::copy_n(draws, n, out + (at - first));
+               });
+}
+
 void execute(const Random& random, const Instruction& instruction) {
+  const Operand& out = instruction.outputs[0];
+  const bool is_long = out.dtype == DType::float32 && out.layout->numel >= Kernels::uniform_run / 4;
+  if (random.kind == Random::Kind::bernoulli || (random.kind == Random::Kind::uniform && is_long)) {
+    return fill_from_floats(random.kind, instruction);
+  }
   if (random.kind == Random::Kind::integer) {
     const auto low = instruction.inputs[2].as<int64_t>();
     const auto high = instruction.inputs[3].as<int64_t>();

@@ -1,11 +1,16 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <optional>
+#include <tuple>
 
 #include "backends/cpu/lowering/convert.hpp"
 #include "backends/cpu/lowering/execute.hpp"
 #include "backends/cpu/runtime/threads.hpp"
+#include "core/instructions/term.hpp"
 #include "core/support/scratch.hpp"
+#include "core/support/small_array.hpp"
 
 namespace tapewind::detail::cpu_backend {
 namespace {
@@ -81,129 +86,204 @@ void reduce_groups(const ReduceKernels<T>& how, const T* x, Groups groups, T* ou
   reduce_groups(how, partly_reduced.data(), groups, out);
 }
 
-template <class T>
-void argmax(const T* x, AxisSplit split, int64_t* out) {
-  const int64_t count = split.outer * split.inner;
-  parallel_for(count, 1, 8 * count * split.length, [&](Range part) {
-    for (int64_t i = part.begin; i < part.end; ++i) {
-      const T* line = x + i / split.inner * split.length * split.inner + i % split.inner;
-      int64_t best = 0;
-      T greatest = line[0];
-      for (int64_t at = 1; at < split.length && !std::isnan(greatest); ++at) {
-        if (line[at * split.inner] <= greatest) continue;
-        best = at;
-        greatest = line[at * split.inner];
-      }
-      out[i] = best;
-    }
-  });
+// `Beats` compares numbers. NaN beats them all.
+template <class T, class Beats>
+void find_winners(const T* x, AxisSplit split, int64_t* out) {
+  const auto [outer, length, inner] = split;
+  const auto wins = [](T rival, T best) {
+    return Beats()(rival, best) || (std::isnan(rival) && !std::isnan(best));
+  };
+  constexpr int64_t width = 256;
+  const int64_t strips = ceil_div(inner, width);
+  parallel_for(outer * strips, 1, 8 * outer * length * inner,
+               [&, length = length, inner = inner](Range part) {
+                 for (int64_t strip = part.begin; strip < part.end; ++strip) {
+                   if (inner == 1) {
+                     const T* const line = x + strip * length;
+                     int64_t winner = 0;
+                     T best = line[0];
+                     for (int64_t at = 1; at < length; ++at) {
+                       if (wins(line[at], best)) [[unlikely]] {
+                         best = line[winner = at];
+                       }
+                     }
+                     out[strip] = winner;
+                     continue;
+                   }
+                   const int64_t first = strip % strips * width;
+                   const int64_t count = std::min(width, inner - first);
+                   const T* row = x + strip / strips * length * inner + first;
+                   int64_t* const winners = out + strip / strips * inner + first;
+                   std::array<T, width> best;
+                   std::copy_n(row, count, best.begin());
+                   std::fill_n(winners, count, 0);
+                   for (int64_t at = 1; at < length; ++at) {
+                     row += inner;
+                     for (int64_t i = 0; i < count; ++i) {
+                       if (wins(row[i], best[i]))
+                         std::tie(best[i], winners[i]) = std::pair(row[i], at);
+                     }
+                   }
+                 }
+               });
 }
 
-template <class T>
-const ReduceKernels<T>& kernels_for(Reduce reduce) {
-  return reduce.kind == Reduce::Kind::sum ? kernels<T>().sum : kernels<T>().max;
-}
-
-// The results are T, or for argmax int64.
+// The results are T, or positions.
 template <class T>
 void reduce_contiguous(Reduce reduce, const T* x, const Layout& layout, void* out) {
   Groups groups(layout.shape, reduce.axes);
-  if (reduce.kind == Reduce::Kind::argmax) {
-    return argmax(x, groups.reduces() ? groups.take_last_reduced() : AxisSplit{layout.numel, 1, 1},
-                  static_cast<int64_t*>(out));
+  if (finds_position(reduce.kind)) {
+    const auto find = reduce.kind == Reduce::Kind::argmax ? find_winners<T, std::greater<>>
+                                                          : find_winners<T, std::less<>>;
+    return find(x, groups.reduces() ? groups.take_last_reduced() : AxisSplit{layout.numel, 1, 1},
+                static_cast<int64_t*>(out));
   }
   if (groups.reduces())
-    return reduce_groups(kernels_for<T>(reduce), x, groups, static_cast<T*>(out));
+    return reduce_groups(kernels<T>().reduction(reduce.kind), x, groups, static_cast<T*>(out));
   std::copy_n(x, layout.numel, static_cast<T*>(out));
 }
 
-// Where to halve an array: along its first kept axis while there are many results, else along its
-// first reduced one, which leaves two sets of results to join.
-struct Cut {
-  Cut(Reduce reduce, const Shape& shape) {
-    constexpr int64_t most_joined = 4096;
-    std::optional<std::size_t> kept, reduced;
-    for (std::size_t at = shape.size(); at-- > 0;) {
-      const bool is_reduced = (reduce.axes >> at & 1U) != 0;
-      if (shape[at] > 1) (is_reduced ? reduced : kept) = at;
-      if (!is_reduced) results *= shape[at];
+// Reduces a formula's results, which it makes in blocks that stay in the cache. Blocks come from
+// halving, so that sums stay pairwise.
+template <class T>
+class TermReducer {
+ public:
+  using Targets = std::array<std::byte*, Formula::max_results>;
+
+  TermReducer(Reduce reduce, const Formula& formula, std::span<const Operand> inputs)
+      : reduce_(reduce), formula_(formula), inputs_(inputs), layouts_(inputs.size()) {
+    const Shape& shape = inputs[0].shape();
+    const std::array<std::size_t, max_rank> order = best_order(*inputs[0].layout);
+    reduce_.axes = 0;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      reduce_.axes |= (reduce.axes >> order[axis] & 1U) << axis;
     }
-    joins = reduced && results <= most_joined && reduce.kind != Reduce::Kind::argmax;
-    axis = joins ? reduced : kept;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].is_array()) continue;
+      layouts_[i] = permuted({shape, broadcast_strides(*inputs[i].layout, shape.size())},
+                             std::span(order).first(shape.size()));
+    }
   }
 
-  std::optional<std::size_t> axis;
-  bool joins;
-  int64_t results = 1;
+  void run(const Targets& targets) const {
+    if (formula_ == identity_formula() && layouts_[0].contiguous &&
+        inputs_[0].dtype == dtype_of<T>()) {
+      return reduce_contiguous(reduce_, inputs_[0].data<const T>(), layouts_[0], targets[0]);
+    }
+    reduce_box({layouts_[0].shape, {}}, targets, true);
+  }
+
+ private:
+  static constexpr int64_t block_elements = 65536 / sizeof(T);
+  static constexpr int64_t most_joined = 2048;
+
+  struct Box {
+    Shape shape;
+    Strides start;
+  };
+
+  bool is_reduced(std::size_t axis) const { return (reduce_.axes >> axis & 1U) != 0; }
+
+  // That of its memory, unless that would reorder the results.
+  std::array<std::size_t, max_rank> best_order(const Layout& layout) const {
+    std::array<std::size_t, max_rank> plain{};
+    std::iota(plain.begin(), plain.end(), 0);
+    if (layout.contiguous) return plain;
+    const std::array sorted = order_in_memory(layout);
+    std::size_t last_kept = 0;
+    for (const std::size_t axis : std::span(sorted).first(layout.rank())) {
+      if (is_reduced(axis) || layout.shape[axis] == 1) continue;
+      if (axis < std::exchange(last_kept, axis)) return plain;
+    }
+    return sorted;
+  }
+
+  // It is cut along its first kept axis, or along an earlier reduced one if it has few results to
+  // join. Threads take the longest of those.
+  void reduce_box(const Box& box, const Targets& targets, bool may_share) const {
+    int64_t results = 1;
+    int64_t elements = 1;
+    for (std::size_t axis = 0; axis < box.shape.size(); ++axis) {
+      elements *= box.shape[axis];
+      if (!is_reduced(axis)) results *= box.shape[axis];
+    }
+    const int64_t work = elements * (2 + work_per_element(formula_));
+    const int64_t threads = may_share ? piece_count(elements, work) : 1;
+    const bool may_join = results <= most_joined && !finds_position(reduce_.kind);
+    std::optional<std::size_t> cut;
+    bool has_kept = false;
+    for (std::size_t axis = 0; axis < box.shape.size() && (!cut || box.shape[*cut] < threads);
+         ++axis) {
+      if (box.shape[axis] == 1 || (is_reduced(axis) ? !may_join : std::exchange(has_kept, true)))
+        continue;
+      if (!cut || box.shape[axis] > box.shape[*cut]) cut = axis;
+    }
+    if (!cut || (elements <= block_elements && threads == 1)) return reduce_block(box, targets);
+
+    const int64_t length = box.shape[*cut];
+    const int64_t pieces = std::clamp<int64_t>(threads, 2, length);
+    const bool joins = is_reduced(*cut);
+    const std::size_t count = formula_.results().size();
+    const Scratch<T> partials(joins ? std::ssize(formula_.results()) * pieces * results : 0);
+    const auto partials_of = [&](std::size_t i) { return partials.data() + i * pieces * results; };
+    const int64_t result_bytes = finds_position(reduce_.kind) ? sizeof(int64_t) : sizeof(T);
+    parallel_for(pieces, 1, threads > 1 ? work : 0, [&](Range own) {
+      for (int64_t piece = own.begin; piece < own.end; ++piece) {
+        const Range range{length * piece / pieces, length * (piece + 1) / pieces};
+        Box part = box;
+        part.shape[*cut] = range.size();
+        part.start[*cut] += range.begin;
+        Targets places{};
+        for (std::size_t i = 0; i < count; ++i) {
+          places[i] = joins ? reinterpret_cast<std::byte*>(partials_of(i) + piece * results)
+                            : targets[i] + results / length * range.begin * result_bytes;
+        }
+        reduce_box(part, places, false);
+      }
+    });
+    for (std::size_t i = 0; joins && i < count; ++i) {
+      reduce_here<T>(kernels<T>().reduction(reduce_.kind), partials_of(i), {1, pieces, results},
+                     reinterpret_cast<T*>(targets[i]));
+    }
+  }
+
+  void reduce_block(const Box& box, const Targets& targets) const {
+    SmallArray<Layout, 6> views(inputs_.size());
+    SmallArray<Operand, 6> inputs(inputs_.size());
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      inputs[i] = inputs_[i];
+      if (!inputs[i].is_array()) continue;
+      const Strides& strides = layouts_[i].strides;
+      const int64_t first =
+          std::inner_product(strides.begin(), strides.end(), box.start.begin(), int64_t{0});
+      views[i] = {box.shape, strides};
+      inputs[i] = Operand::array(plane_at(inputs_[i], first).data, views[i], inputs_[i].dtype);
+    }
+    const Layout dense(box.shape);
+    const std::size_t count = formula_.results().size();
+    const Scratch<T> terms(dense.numel * static_cast<int64_t>(count));
+    std::array<Operand, Formula::max_results> outputs;
+    for (std::size_t i = 0; i < count; ++i) {
+      outputs[i] = Operand::array(terms.data() + i * dense.numel, dense, dtype_of<T>());
+    }
+    map(formula_, dtype_of<T>(), inputs, std::span(outputs).first(count));
+    for (std::size_t i = 0; i < count; ++i) {
+      reduce_contiguous(reduce_, outputs[i].data<const T>(), dense, targets[i]);
+    }
+  }
+
+  Reduce reduce_;
+  const Formula& formula_;
+  std::span<const Operand> inputs_;
+  SmallArray<Layout, 6> layouts_;  // Of the inputs, broadcast, with the axes in their new order.
 };
 
-// Of a contiguous array of another type whose last axes are reduced: a few rows at a time are
-// converted, and reduced while they are in the first-level cache. False if it is no such array.
-template <class T>
-bool reduce_converted_rows(Reduce reduce, const Operand& x, T* out) {
-  constexpr int64_t block = 16384 / sizeof(T);
-  Groups groups(x.shape(), reduce.axes);
-  if (!x.layout->contiguous || !groups.last_is_reduced || reduce.kind == Reduce::Kind::argmax)
-    return false;
-  const AxisSplit split = groups.take_last_reduced();
-  if (split.length > block) return false;
-
-  const ReduceKernels<T>& how = kernels_for<T>(reduce);
-  const Scratch<T> partly_reduced(groups.reduces() ? split.outer : 0);
-  T* const totals = groups.reduces() ? partly_reduced.data() : out;
-  const int64_t row_bytes = split.length * static_cast<int64_t>(size_of(x.dtype));
-  const MapKernel convert_rows = converter(x.dtype, dtype_of<T>());
-  parallel_for(split.outer, 1, x.layout->numel, [&](Range part) {
-    const Scratch<T> rows(block);
-    for (int64_t row = part.begin, count = 0; row < part.end; row += count) {
-      count = std::min(block / split.length, part.end - row);
-      const Plane from{x.data<std::byte>() + row * row_bytes, 0, 1};
-      convert_rows(from, from, from, {rows.data(), 0, 1}, 1, count * split.length);
-      how.rows(rows.data(), split.length, count, split.length, totals + row);
-    }
-  });
-  if (groups.reduces()) reduce_groups<T>(how, totals, groups, out);
-  return true;
-}
-
-// Any other view, or array of another type, is copied a block at a time.
 template <class T>
 void reduce_any(Reduce reduce, const Operand& x, void* out) {
-  constexpr int64_t most_copied = int64_t{1} << 20;
-  const Layout& layout = *x.layout;
-  if (layout.contiguous && x.dtype == dtype_of<T>()) {
-    return reduce_contiguous(reduce, x.data<const T>(), layout, out);
+  if (x.layout->contiguous && x.dtype == dtype_of<T>()) {
+    return reduce_contiguous(reduce, x.data<const T>(), *x.layout, out);
   }
-  if (reduce_converted_rows(reduce, x, static_cast<T*>(out))) return;
-  const Cut cut(reduce, layout.shape);
-  if (layout.numel <= most_copied || !cut.axis) {
-    const Layout contiguous(layout.shape);
-    const Scratch<T> copied(contiguous.numel);
-    copy(x, Operand::array(copied.data(), contiguous, dtype_of<T>()));
-    return reduce_contiguous<T>(reduce, copied.data(), contiguous, out);
-  }
-
-  const std::size_t axis = *cut.axis;
-  const int64_t length = layout.shape[axis];
-  const auto reduce_part = [&](Range part, void* results) {
-    Shape shape = layout.shape;
-    shape[axis] = part.size();
-    const Layout view(shape, layout.strides);
-    const int64_t offset =
-        part.begin * layout.strides[axis] * static_cast<int64_t>(size_of(x.dtype));
-    reduce_any<T>(reduce, Operand::array(x.data<std::byte>() + offset, view, x.dtype), results);
-  };
-  if (cut.joins) {
-    const Scratch<T> both(2 * cut.results);
-    reduce_part({0, length / 2}, both.data());
-    reduce_part({length / 2, length}, both.data() + cut.results);
-    return reduce_here<T>(kernels_for<T>(reduce), both.data(), {1, 2, cut.results},
-                          static_cast<T*>(out));
-  }
-  const int64_t result_bytes = reduce.kind == Reduce::Kind::argmax ? sizeof(int64_t) : sizeof(T);
-  reduce_part({0, length / 2}, out);
-  reduce_part({length / 2, length},
-              static_cast<std::byte*>(out) + cut.results / length * (length / 2) * result_bytes);
+  TermReducer<T>(reduce, identity_formula(), {&x, 1}).run({static_cast<std::byte*>(out)});
 }
 
 }  // namespace
@@ -218,7 +298,7 @@ template void sum_middle_axis(const double*, AxisSplit, double*);
 void execute(const Reduce& reduce, const Instruction& instruction) {
   with_compute_type(instruction.compute, [&]<class T>(T) {
     const Operand& output = instruction.outputs[0];
-    if (reduce.kind == Reduce::Kind::argmax ||
+    if (finds_position(reduce.kind) ||
         (instruction.formula == nullptr && output.dtype == dtype_of<T>())) {
       return reduce_any<T>(reduce, instruction.inputs[0], output.data());
     }
@@ -229,6 +309,15 @@ void execute(const Reduce& reduce, const Instruction& instruction) {
     PooledVector<Operand> inputs(instruction.inputs.begin(), instruction.inputs.end());
     inputs[0] = result;
     map(*instruction.formula, instruction.compute, inputs, instruction.outputs);
+  });
+}
+
+void execute(const MapReduce& map_reduce, const Instruction& instruction) {
+  with_floating_type(instruction.compute, [&]<class T>(T) {
+    typename TermReducer<T>::Targets targets{};
+    std::transform(instruction.outputs.begin(), instruction.outputs.end(), targets.begin(),
+                   [](const Operand& output) { return output.data<std::byte>(); });
+    TermReducer<T>(map_reduce.reduce, *instruction.formula, instruction.inputs).run(targets);
   });
 }
 

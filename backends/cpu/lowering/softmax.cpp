@@ -18,11 +18,10 @@ SoftmaxBlock<T> block_at(SoftmaxBlock<T> block, int64_t offset, int64_t rows, in
 }
 
 template <class T>
-void normalise(const Softmax& operation, const Operand& x, const T* gradient, T* out) {
+void normalise(const Softmax& operation, AxisSplit split, const T* x, const T* gradient, T* out) {
   const KernelsOf<T>& table = kernels<T>();
-  const AxisSplit split = split_at(x.shape(), operation.axis);
-  const int64_t work = x.layout->numel * softmax_work;
-  const SoftmaxBlock<T> whole{.x = x.data<const T>(),
+  const int64_t work = split.outer * split.length * split.inner * softmax_work;
+  const SoftmaxBlock<T> whole{.x = x,
                               .gradient = gradient,
                               .out = out,
                               .row_stride = split.inner == 1 ? split.length : split.inner,
@@ -53,19 +52,42 @@ void normalise(const Softmax& operation, const Operand& x, const T* gradient, T*
   });
 }
 
-}  // namespace
-
-void execute(const Softmax& softmax, const Instruction& instruction) {
-  with_floating_type(instruction.compute, [&]<class T>(T) {
-    normalise<T>(softmax, instruction.inputs[0], nullptr, instruction.outputs[0].data<T>());
+// Either pass. The second input, if there is one, is the gradient.
+template <class T>
+void normalise(const Softmax& operation, const Instruction& instruction) {
+  const Operand& x = instruction.inputs[0];
+  const Operand& out = instruction.outputs[0];
+  const Operand& last = instruction.inputs.back();
+  const bool is_backward = instruction.inputs.size() == 2;
+  const AxisSplit split = split_at(x.shape(), operation.axis);
+  if (last.dtype == dtype_of<T>() && out.dtype == dtype_of<T>()) {
+    return normalise<T>(operation, split, x.data<T>(), is_backward ? last.data<T>() : nullptr,
+                        out.data<T>());
+  }
+  const int64_t size = split.length * split.inner;
+  const int64_t block = rows_to_stage(size);
+  parallel_for(split.outer, 1, x.layout->numel * softmax_work, [&](Range part) {
+    const Staged<T> given(last, block * size);
+    const Staged<T> results(out, block * size);
+    for (int64_t at = part.begin; at < part.end; at += block) {
+      const AxisSplit some{std::min(block, part.end - at), split.length, split.inner};
+      const T* const read = given.read(at * size, some.outer * size);
+      normalise<T>(operation, some, is_backward ? x.data<T>() + at * size : read,
+                   is_backward ? read : nullptr, results.place_for(at * size));
+      results.write(at * size, some.outer * size);
+    }
   });
 }
 
+}  // namespace
+
+void execute(const Softmax& softmax, const Instruction& instruction) {
+  with_floating_type(instruction.compute, [&]<class T>(T) { normalise<T>(softmax, instruction); });
+}
+
 void execute(const SoftmaxBackward& backward, const Instruction& instruction) {
-  with_floating_type(instruction.compute, [&]<class T>(T) {
-    normalise<T>(backward.forward, instruction.inputs[0], instruction.inputs[1].data<const T>(),
-                 instruction.outputs[0].data<T>());
-  });
+  with_floating_type(instruction.compute,
+                     [&]<class T>(T) { normalise<T>(backward.forward, instruction); });
 }
 
 }  // namespace tapewind::detail::cpu_backend

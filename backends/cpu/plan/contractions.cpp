@@ -54,8 +54,8 @@ class MatmulCompiler {
     const int64_t most = assembler_.is_invariant(right_) && column_stride(right_) > 1 && m_ > 1
                              ? most_multiplications_by_invariant
                              : most_multiplications;
-    if (result_.numel > Assembler::most_elements || k_ > most_terms || m_ * n_ * k_ > most ||
-        matrices > most_matrices || (matrices > 1 && result_.rank() != 3)) {
+    if (is_half(left_.dtype) || result_.numel > Assembler::most_elements || k_ > most_terms ||
+        m_ * n_ * k_ > most || matrices > most_matrices || (matrices > 1 && result_.rank() != 3)) {
       return assembler_.refuse();
     }
     const MicroOp first = first_product();
@@ -179,12 +179,11 @@ void compile_reduce(Assembler& assembler, const Instruction& instruction) {
   const Reduce reduce = std::get<Reduce>(instruction.operation);
   const Operand& x = instruction.inputs[0];
   const std::optional<Lines> lines = lines_of(x.shape(), reduce.axes);
-  if (reduce.kind == Reduce::Kind::argmax || x.layout->numel > Assembler::most_elements || !lines) {
+  if (finds_position(reduce.kind) || x.layout->numel > Assembler::most_elements || !lines) {
     return assembler.refuse();
   }
   with_floating_type(instruction.compute, [&]<class T>(T) {
-    const ReduceKernels<T>& how =
-        reduce.kind == Reduce::Kind::sum ? kernels<T>().sum : kernels<T>().max;
+    const ReduceKernels<T>& how = kernels<T>().reduction(reduce.kind);
     const Place elements = assembler.dense(x, x.shape(), instruction.compute);
     FormulaCompiler epilogue(assembler, instruction);
     const Place totals = epilogue.define(0);

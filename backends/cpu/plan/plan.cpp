@@ -32,8 +32,11 @@ int64_t work_of(const Instruction& instruction) {
 
 // Whether it is best given whole to one thread, beside others like it.
 bool is_light(const Instruction& instruction) {
-  return traits_of(instruction.operation).halves != Halves::widened &&
-         !traits_of(instruction.operation).can_fault && !repays_threads(work_of(instruction));
+  const auto is = [&]<class Kind>(Kind) {
+    return std::holds_alternative<Kind>(instruction.operation);
+  };
+  return (is(Map{}) || is(Reduce{}) || is(Matmul{}) || is(Concat{}) || is(SliceUpdate{})) &&
+         !repays_threads(work_of(instruction));
 }
 
 class Plan final : public Executable {

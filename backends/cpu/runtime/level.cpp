@@ -21,11 +21,15 @@ template <Level level>
 Kernels kernels_at() {
   Kernels kernels{};
   kernels.level = level;
+  install_conversions<level>(kernels);
   install_maps<level>(kernels);
+  install_norms<level>(kernels);
   install_products<level>(kernels);
+  install_random<level>(kernels);
   install_reductions<level>(kernels);
   install_softmax<level>(kernels);
   install_sparse<level>(kernels);
+  install_thin<level>(kernels);
   return kernels;
 }
 

@@ -122,7 +122,9 @@ void require_supported(int architecture) {
 std::string compile(const std::string& source, int architecture) {
   const int known = nearest_known(architecture);
   const bool is_exact = known == architecture;
-  const std::string target = fmt::format("-arch={}_{}", is_exact ? "sm" : "compute", known);
+  // The suffix gives Hopper's own instructions, which later GPUs lack.
+  const std::string target = fmt::format("-arch={}_{}{}", is_exact ? "sm" : "compute", known,
+                                         architecture == 90 ? "a" : "");
   std::vector<const char*> flags(options.begin(), options.end());
   flags.push_back(target.c_str());
 

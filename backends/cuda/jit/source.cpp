@@ -58,18 +58,26 @@ std::string formula_source(const std::string& name, const Formula& formula,
   }
   return fmt::format(R"(struct {name} {{
   using T = {type};
-  static constexpr int rank = {rank}, input_count = {inputs};
+  static constexpr int rank = {rank}, input_count = {inputs}, result_count = {results};
 {fields}
   template <class At, int Width>
   KERNEL void load(const At& at, Inputs<{name}, Width>& inputs) const {{
 {loads}  }}
-  template <class At, int Width>
-  KERNEL void finish(const At& at, const Inputs<{name}, Width>& inputs) const {{
-    Pack<T, Width> results[{results}];
+  template <int Width>
+  KERNEL void evaluate(const Inputs<{name}, Width>& inputs, Pack<T, Width>* results) const {{
 #pragma unroll
     for (int i = 0; i < Width; ++i) {{
 {statements}    }}
+  }}
+  template <class At, int Width>
+  KERNEL void store(const At& at, const Pack<T, Width>* results) const {{
 {stores}  }}
+  template <class At, int Width>
+  KERNEL void finish(const At& at, const Inputs<{name}, Width>& inputs) const {{
+    Pack<T, Width> results[result_count];
+    evaluate(inputs, results);
+    store(at, results);
+  }}
 }};
 )",
                      fmt::arg("name", name), fmt::arg("type", name_of(signature.compute)),

@@ -43,6 +43,30 @@ struct ConvolutionTile {
   static constexpr int pitch(int breadth) { return breadth + 4; }
 };
 
+// What multiplies attention's tiles: each thread, the tensor cores of each warp, or Hopper's, which
+// four warps drive together.
+enum class Multiplier : unsigned char { threads, warps, warp_groups };
+
+// So many queries, keys or values in shared memory. A *group* of four warps multiplies two tiles.
+struct AttentionTile {
+  static constexpr int rows = 64, group_threads = 128;
+  static constexpr int alignment = 1024;  // Of the swizzled ones that tensor cores read.
+  // Each query's greatest score, the reciprocal of its sum, and its result times its gradient.
+  static constexpr int statistics = 3 * rows;
+
+  // The padding spreads the banks.
+  static constexpr int pitch(Multiplier multiplier, int width, int element_bytes) {
+    return multiplier == Multiplier::threads ? width + 16 / element_bytes : width;
+  }
+};
+
+// What a launch of the Scan kernel writes: the total of each chunk of a line, its running sums, or
+// where its elements that are not 0 lie.
+enum class ScanResult : unsigned char { totals, sums, places };
+
+// A thread of a sort holds this many entries.
+inline constexpr int sort_depth = 8, sort_tile = sort_depth * default_threads;
+
 // How many values a recurrence saves for each unit and step, starting with h before the step.
 constexpr int saved_count(CellType cell) {
   if (cell == CellType::lstm) return 7;

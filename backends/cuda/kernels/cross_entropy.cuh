@@ -18,9 +18,9 @@ KERNEL void write_total(LossSum<Sum> total, T* loss, T* counted) {
   if constexpr (Total == LossReduction::sum) *loss = total[0];
 }
 
-template <class T, LossReduction Total>
+template <class T, class Logit, LossReduction Total>
 struct CrossEntropyArguments {
-  const T* logits;
+  const Logit* logits;
   const Size* labels;
   Size ignored;
   T* loss;
@@ -51,10 +51,10 @@ struct CrossEntropyArguments {
 };
 
 // A block that is `Alone` finishes the instruction. Otherwise CrossEntropyTotal follows.
-template <class T, class Index, LossReduction Total, bool Alone, auto... Layout>
+template <class T, class Logit, class Index, LossReduction Total, bool Alone, auto... Layout>
 struct CrossEntropy {
   using Fragment = lines::Fragment<T, Index, Layout...>;
-  using Arguments = CrossEntropyArguments<T, Total>;
+  using Arguments = CrossEntropyArguments<T, Logit, Total>;
 
   static KERNEL void run(const Arguments& a, unsigned block) {
     const Fragment fragment(block, a.rows, a.classes, 1);
@@ -97,15 +97,15 @@ struct CrossEntropyTotal {
 };
 
 // A thread takes `Width` neighbours, which may lie in different rows.
-template <class T, class Index, LossReduction Total, int Width, bool UpstreamIsNumber>
+template <class T, class Logit, class Index, LossReduction Total, int Width, bool UpstreamIsNumber>
 struct CrossEntropyBackward {
   struct Arguments {
-    const T* logits;
+    const Logit* logits;
     const Size* labels;
     Size ignored;
     const T* statistics;
     Word upstream;  // An address, or the bits of a number.
-    T* gradient;
+    Logit* gradient;
     Size rows, classes, upstream_stride, upstream_is_integer;
   };
 
@@ -114,17 +114,22 @@ struct CrossEntropyBackward {
     const Index count = a.rows * a.classes;
     const Index first = (Index{block} * default_threads + threadIdx.x) * Width;
     if (first >= count) return;
-    Pack<T, Width> values = lines::load_up_to<Width>(a.logits + first, count - first);
+    Pack<Logit, Width> values = lines::load_up_to<Width>(a.logits + first, count - first);
     Index index = first / classes;
     Index column = first % classes;
     Row row(a, index);
+    if (column + Width <= classes) {
 #pragma unroll
-    for (int i = 0; i < Width; ++i) {
-      if (i != 0 && ++column == classes && first + i < count) {
-        row = Row(a, ++index);
-        column = 0;
+      for (int i = 0; i < Width; ++i) values[i] = Logit(row.gradient(values[i], column + i));
+    } else {
+#pragma unroll
+      for (int i = 0; i < Width; ++i) {
+        if (i != 0 && ++column == classes && first + i < count) {
+          row = Row(a, ++index);
+          column = 0;
+        }
+        values[i] = Logit(row.gradient(values[i], column));
       }
-      values[i] = row.gradient(values[i], column);
     }
     lines::store_up_to(a.gradient + first, count - first, values);
   }

@@ -2,10 +2,10 @@
 //
 //   struct Formula {
 //     using T = float;
-//     static constexpr int rank = 2, input_count = 2;
+//     static constexpr int rank = 2, input_count = 2, result_count = 1;
 //     Array<...> input0, input1, output0;                // Its part of the Arguments.
 //     void load(Position, Inputs<Formula, Width>&);      // All but an epilogue's input 0.
-//     void finish(Position, Inputs<Formula, Width>);     // Computes and stores.
+//     void finish(Position, Inputs<Formula, Width>);     // `evaluate`s, and `store`s the results.
 //   };
 #pragma once
 

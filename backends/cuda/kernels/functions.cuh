@@ -16,6 +16,14 @@ KERNEL To convert(From x) {
   }
 }
 
+template <class To, class From, int Width>
+KERNEL Pack<To, Width> convert_pack(const Pack<From, Width>& pack) {
+  Pack<To, Width> converted;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) converted[i] = convert<To>(pack[i]);
+  return converted;
+}
+
 // A sum that underflows may be -0, until the next product with padding: this hides whether one
 // came.
 template <class T>
@@ -40,6 +48,21 @@ KERNEL Size pow(Size base, Size exponent) {
     base = multiply(base, base);
   }
   return result;
+}
+
+// Roots and small whole powers are the usual ones, and need no logarithm.
+template <class T>
+KERNEL T pow(T base, T exponent) {
+  const T size = fabs(exponent);
+  T result = base * base;
+  if (size == T{0.5} && base > 0) {
+    result = ::sqrt(base);
+  } else if (size == 1 || size == 3 || size == 4) {
+    result = size == 1 ? base : result * (size == 3 ? base : result);
+  } else if (size != 2) {
+    return ::pow(base, exponent);
+  }
+  return exponent < 0 ? 1 / result : result;
 }
 
 KERNEL float as_bfloat16(float x) { return BFloat16(x); }
@@ -71,7 +94,6 @@ FORMULA_FUNCTION(add, (T a, T b), a + b)
 FORMULA_FUNCTION(subtract, (T a, T b), a - b)
 FORMULA_FUNCTION(multiply, (T a, T b), (a * b))
 FORMULA_FUNCTION(divide, (T a, T b), a / b)
-FORMULA_FUNCTION(pow, (T a, T b), ::pow(a, b))
 FORMULA_FUNCTION(atan2, (T a, T b), ::atan2(a, b))
 FORMULA_FUNCTION(maximum, (T a, T b), a > b || a != a ? a : b)
 FORMULA_FUNCTION(minimum, (T a, T b), a < b || a != a ? a : b)

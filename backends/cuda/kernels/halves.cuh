@@ -6,8 +6,14 @@
 struct BFloat16 {
   BFloat16() = default;
   explicit KERNEL BFloat16(float x) {
+#if __CUDA_ARCH__ >= 800
+    unsigned pair;  // Converting two at once is the faster instruction.
+    asm("cvt.rn.bf16x2.f32 %0, %1, %1;" : "=r"(pair) : "f"(x));
+    bits = pair;
+#else
     const unsigned word = __float_as_uint(x);
     bits = x != x ? 0x7FC0 : (word + 0x7FFF + (word >> 16 & 1)) >> 16;
+#endif
   }
   KERNEL operator float() const { return __uint_as_float(unsigned{bits} << 16); }
 

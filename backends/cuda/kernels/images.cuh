@@ -1,7 +1,7 @@
 // Kernels that slide windows over images. `Int` is signed, since padding lies before position 0.
 #pragma once
 
-#include "common.cuh"
+#include "functions.cuh"
 
 // One axis of an image; lowering/images.hpp writes it.
 template <class Int>
@@ -20,6 +20,12 @@ struct ImageAxis {
   }
 };
 
+template <bool ChannelsLast, class Int>
+KERNEL Int image_offset(Int image, Int channel, Int pixel, Int channels, Int area) {
+  return ChannelsLast ? (image * area + pixel) * channels + channel
+                      : (image * channels + channel) * area + pixel;
+}
+
 template <class T, class Int>
 struct MaxPool {
   struct Arguments {
@@ -36,7 +42,7 @@ struct MaxPool {
     const Int line = result / Int(a.across.windows);
     const T* image = a.x + line / Int(a.down.windows) * Int(a.down.size * a.across.size);
     Int best = -1;
-    T greatest = 0;
+    T greatest{};
     for (Int i = 0; i < Int(a.down.window); ++i) {
       for (Int j = 0; j < Int(a.across.window); ++j) {
         const Int row = a.down.position(line % Int(a.down.windows), i);
@@ -62,7 +68,7 @@ struct MaxPool {
 //   filters   out channel  in channel, weight     image, window
 //
 // A block takes a tile of the result over one chunk of k; each chunk has a whole result of its own.
-template <class T, class Int, convolution_role::Role Result, int RowsEach>
+template <class T, class Int, convolution_role::Role Result, int RowsEach, bool ChannelsLast>
 struct Convolution : ConvolutionTile {
   using Role = convolution_role::Role;
   static constexpr int block_m = side * RowsEach;
@@ -92,16 +98,22 @@ struct Convolution : ConvolutionTile {
     KERNEL Place pixel(Int i) const { return {i, a.down.size, a.across.size}; }
 
     KERNEL T& x(Int image, Int channel, Int row, Int column) const {
-      const Int plane = (image * Int(a.groups) + number) * Int(a.in_channels) + channel;
-      return a.x[(plane * Int(a.down.size) + row) * Int(a.across.size) + column];
+      const Int pixel = row * Int(a.across.size) + column;
+      return a.x[image_offset<ChannelsLast, Int>(image, number * Int(a.in_channels) + channel,
+                                                 pixel, a.groups * a.in_channels,
+                                                 a.down.size * a.across.size)];
     }
     KERNEL T& y(Int image, Int channel, Int row, Int column) const {
-      const Int plane = (image * Int(a.groups) + number) * Int(a.out_channels) + channel;
-      return a.y[(plane * Int(a.down.windows) + row) * Int(a.across.windows) + column];
+      const Int pixel = row * Int(a.across.windows) + column;
+      return a.y[image_offset<ChannelsLast, Int>(image, number * Int(a.out_channels) + channel,
+                                                 pixel, a.groups * a.out_channels,
+                                                 a.down.windows * a.across.windows)];
     }
     KERNEL T& filter(Int channel, Int weight) const {
-      const Int size = a.in_channels * a.down.window * a.across.window;
-      return a.filters[(number * Int(a.out_channels) + channel) * size + weight];
+      const Int area = a.down.window * a.across.window;
+      if constexpr (ChannelsLast) weight = weight % area * Int(a.in_channels) + weight / area;
+      return a
+          .filters[(number * Int(a.out_channels) + channel) * Int(a.in_channels) * area + weight];
     }
 
     KERNEL T left(Int m, Int k) const {

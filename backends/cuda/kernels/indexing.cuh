@@ -2,7 +2,8 @@
 
 #include "elementwise.cuh"
 
-template <class Element, class Index, int Rank>
+// A thread takes `Width` neighbours, which have one index.
+template <class Element, class Index, int Rank, int Width>
 struct Gather {
   struct Arguments {
     Size count;
@@ -18,19 +19,22 @@ struct Gather {
     run_thread(a, Index{block} * default_threads + threadIdx.x);
   }
 
-  static KERNEL void run_thread(const Arguments& a, Index element) {
+  static KERNEL void run_thread(const Arguments& a, Index thread) {
+    const Index element = thread * Width;
     if (element >= static_cast<Index>(a.count)) return;
     const auto at = Position<Index, Rank>::of(element, a.shape);
     const Size index = a.indices[at];
     const bool is_valid = index >= 0 && index < a.limit;
     if (!is_valid) report(a.faults, FaultKind::index, index, a.limit);
-    a.result[element] = is_valid ? (&a.source[at])[index * a.axis_stride] : Element{};
+    store_pack(a.result + element, is_valid
+                                       ? load_pack<Width>(&a.source[at] + index * a.axis_stride)
+                                       : Pack<Element, Width>{});
   }
 };
 
-// Adds to a result that holds zeros. Besides the axis there are *lists*, axes along which the
-// indices change, and *columns*, along which they do not. A warp takes one list, 32 columns, and
-// the indices that are its own modulo `owners`. So all additions to an element come from one
+// Adds a short list of values to the result. Besides the axis there are *lists*, axes along which
+// the indices change, and *columns*, along which they do not. A warp takes one list, 32 columns,
+// and the indices that are its own modulo `owners`. So all additions to an element come from one
 // thread, in the order of the list; they are atomic only because then nothing waits for them.
 // With only `OneColumn`, the warp's threads take 32 places of the list instead, in the same order.
 template <class T, int ListRank, int ColumnRank, bool OneColumn>

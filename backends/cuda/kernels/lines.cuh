@@ -2,7 +2,7 @@
 // `length` elements along the middle axis. lowering/lines.hpp explains the parameters.
 #pragma once
 
-#include "common.cuh"
+#include "functions.cuh"
 
 namespace lines {
 
@@ -133,24 +133,30 @@ struct Fragment {
     BlockCluster<Cluster>::await_start();
   }
 
-  KERNEL Round load(const T* array, Index round, T padding) const {
-    Round values;
+  template <class Element>
+  KERNEL Round load(const Element* array, Index round, T padding) const {
+    // Converting comes after all the loads, so that none waits for another.
+    Pack<Element, Width> packs[Depth];
 #pragma unroll
     for (int d = 0; d < Depth; ++d) {
       const Index position = round + start + d * spacing;
 #pragma unroll
-      for (int i = 0; i < Width; ++i) values.packs[d][i] = padding;
-      if (position < length)
-        values.packs[d] = load_pack<Width>(array + (origin + position * stride));
+      for (int i = 0; i < Width; ++i) packs[d][i] = convert<Element>(padding);
+      if (position < length) packs[d] = load_pack<Width>(array + (origin + position * stride));
     }
+    Round values;
+#pragma unroll
+    for (int d = 0; d < Depth; ++d) values.packs[d] = convert_pack<T>(packs[d]);
     return values;
   }
 
-  KERNEL void store(T* array, Index round, const Round& values) const {
+  template <class Element>
+  KERNEL void store(Element* array, Index round, const Round& values) const {
 #pragma unroll
     for (int d = 0; d < Depth; ++d) {
       const Index position = round + start + d * spacing;
-      if (position < length) store_pack(array + (origin + position * stride), values.packs[d]);
+      if (position < length)
+        store_pack(array + (origin + position * stride), convert_pack<Element>(values.packs[d]));
     }
   }
 
@@ -190,7 +196,8 @@ template <class T, class Fragment>
 struct Exponentials {
   using PerLine = typename Fragment::PerLine;
 
-  KERNEL Exponentials(const Fragment& fragment, const T* x) {
+  template <class Element>
+  KERNEL Exponentials(const Fragment& fragment, const Element* x) {
     max = Fragment::per_line([](int) { return -infinity<T>(); });
     sum = Fragment::zeros();
     for (decltype(fragment.last_round) round = 0;; round += Fragment::round_length) {

@@ -2,10 +2,12 @@
 
 #include "elementwise.cuh"
 
-template <class T>
-KERNEL T lowest() {
-  if constexpr (is_floating<T>) return -infinity<T>();
-  return static_cast<T>(Word{1} << 63);
+// What any element beats.
+template <ReduceKind Kind, class T>
+KERNEL T loser() {
+  constexpr bool seeks_least = Kind == ReduceKind::min || Kind == ReduceKind::argmin;
+  if constexpr (is_floating<T>) return seeks_least ? infinity<T>() : -infinity<T>();
+  return static_cast<T>((Word{1} << 63) - (seeks_least ? 1 : 0));
 }
 
 // What is known of some of the elements.
@@ -13,10 +15,12 @@ template <ReduceKind Kind, class T>
 struct Partial {
   T value;
 
-  static KERNEL Partial none() { return {Kind == ReduceKind::sum ? T{0} : lowest<T>()}; }
+  static KERNEL Partial none() { return {Kind == ReduceKind::sum ? T{0} : loser<Kind, T>()}; }
   static KERNEL Partial of(T element, Size) { return {element}; }
   KERNEL void merge(Partial other) {
-    value = Kind == ReduceKind::sum ? fn::add(value, other.value) : fn::maximum(value, other.value);
+    if constexpr (Kind == ReduceKind::sum) value = fn::add(value, other.value);
+    if constexpr (Kind == ReduceKind::max) value = fn::maximum(value, other.value);
+    if constexpr (Kind == ReduceKind::min) value = fn::minimum(value, other.value);
   }
   KERNEL Partial of_lane_above(unsigned distance) const {
     return {__shfl_down_sync(full_mask, value, distance)};
@@ -24,18 +28,19 @@ struct Partial {
   KERNEL T result() const { return value; }
 };
 
-template <class T>
-struct Partial<ReduceKind::argmax, T> {
+template <ReduceKind Kind, class T>
+requires(finds_position(Kind)) struct Partial<Kind, T> {
   T value;
   Size position;
 
-  static KERNEL Partial none() { return {lowest<T>(), ~Word{0} >> 1}; }
+  static KERNEL Partial none() { return {loser<Kind, T>(), ~Word{0} >> 1}; }
   static KERNEL Partial of(T element, Size position) { return {element, position}; }
   KERNEL void merge(Partial other) {
     const bool is_nan = value != value;
     const bool other_is_nan = other.value != other.value;
     const bool ties = other.value == value || (is_nan && other_is_nan);
-    if (ties ? other.position < position : other.value > value || other_is_nan) *this = other;
+    const bool beats = Kind == ReduceKind::argmax ? other.value > value : other.value < value;
+    if (ties ? other.position < position : beats || other_is_nan) *this = other;
   }
   KERNEL Partial of_lane_above(unsigned distance) const {
     return {__shfl_down_sync(full_mask, value, distance),

@@ -32,14 +32,15 @@ struct RowShare {
   }
 
   // The row's maximum, and sum(exp(x - max)).
-  KERNEL Pack<T, 2> exponentials(const T* x) const {
+  template <class Element>
+  KERNEL Pack<T, 2> exponentials(const Element* x) const {
     T max = -infinity<T>();
     T sum = 0;
     const auto shifted = [&](T value) { return exp(value - (max == -infinity<T>() ? 0 : max)); };
 #pragma unroll 1
     for (Size round = 0; round < length; round += round_length) {
       const T before = max;
-      for_each(round, round + round_length, [&](Size i) { max = fmax(max, x[i]); });
+      for_each(round, round + round_length, [&](Size i) { max = fmax(max, T{x[i]}); });
       if (round != 0) sum *= shifted(before);
       T part = 0;
       for_each(round, round + round_length, [&](Size i) { part += shifted(x[i]); });
@@ -78,13 +79,13 @@ struct RowShare {
   }
 };
 
-template <class T, bool Backward, bool Log>
+template <class T, class X, class Gradient, class Out, bool Backward, bool Log>
 struct SoftmaxStandIn {
   struct Arguments {
     RowLayout layout;
-    const T* x;
-    const T* gradient;
-    T* out;
+    const X* x;
+    const Gradient* gradient;
+    Out* out;
     Size lines, length, inner;
   };
 
@@ -96,30 +97,30 @@ struct SoftmaxStandIn {
       for (Size round = 0; round < share.length; round += share.round_length) {
         T part = 0;
         share.for_each(round, round + share.round_length, [&](Size i) {
-          part = Log ? part + a.gradient[i] : fma(a.gradient[i], a.x[i], part);
+          part = Log ? part + a.gradient[i] : fma(T{a.gradient[i]}, a.x[i], part);
         });
         sum += part;
       }
       sum = share.total(sum, share.members);
       share.for_each(0, a.length, [&](Size i) {
-        a.out[i] = Log ? a.gradient[i] - exp(a.x[i]) * sum : a.x[i] * (a.gradient[i] - sum);
+        a.out[i] = Out(Log ? a.gradient[i] - exp(a.x[i]) * sum : a.x[i] * (a.gradient[i] - sum));
       });
     } else {
       const Pack<T, 2> row = share.exponentials(a.x);
       const T norm = Log ? log(row[1]) : 1 / row[1];
       share.for_each(0, a.length, [&](Size i) {
-        a.out[i] = Log ? (a.x[i] - row[0]) - norm : exp(a.x[i] - row[0]) * norm;
+        a.out[i] = Out(Log ? (a.x[i] - row[0]) - norm : exp(a.x[i] - row[0]) * norm);
       });
     }
   }
 };
 
 // CrossEntropyTotal follows even one block. Its division in float64 rounds to that of float32.
-template <class T, LossReduction Total>
+template <class T, class Logit, LossReduction Total>
 struct CrossEntropyStandIn {
   struct Arguments {
     RowLayout layout;
-    CrossEntropyArguments<T, Total> work;
+    CrossEntropyArguments<T, Logit, Total> work;
   };
 
   static KERNEL void run(const Arguments& a, unsigned block) {

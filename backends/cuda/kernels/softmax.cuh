@@ -4,14 +4,15 @@
 
 #include "lines.cuh"
 
-template <class T, class Index, bool Backward, bool Log, auto... Layout>
+template <class T, class X, class Gradient, class Out, class Index, bool Backward, bool Log,
+          auto... Layout>
 struct Softmax {
   using Fragment = lines::Fragment<T, Index, Layout...>;
 
   struct Arguments {
-    const T* x;  // Going backward, the forward result.
-    const T* gradient;
-    T* out;
+    const X* x;  // Going backward, the forward result.
+    const Gradient* gradient;
+    Out* out;
     Size lines, length, inner;
   };
 
@@ -70,8 +71,8 @@ struct Softmax {
 template <class T, bool Backward, bool Log, int Packs>
 struct StagedSoftmax {
   static constexpr int width = 16 / sizeof(T);
-  using Rows =
-      Softmax<T, unsigned, Backward, Log, false, 1, Packs * width, 1, 1, default_threads, 1>;
+  using Rows = Softmax<T, T, T, T, unsigned, Backward, Log, false, 1, Packs * width, 1, 1,
+                       default_threads, 1>;
   using Arguments = typename Rows::Arguments;
 
   static KERNEL void run(const Arguments& a, unsigned block) {

@@ -1,7 +1,8 @@
 // Large convolutions go to cuDNN. Small ones stay with our kernel, and so inside a plan's graph.
+#include "backends/cuda/lowering/convolution.hpp"
+
 #include <algorithm>
 
-#include "backends/cuda/lowering/cudnn_convolution.hpp"
 #include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/images.hpp"
 #include "backends/cuda/lowering/lower.hpp"
@@ -62,7 +63,8 @@ void convolve_by_own_kernel(const ConvolutionCase& work, const Arrays& arrays, L
   const int64_t extent =
       std::max({chunks * count, inputs[0].layout->numel, inputs[1].layout->numel});
 
-  Call call(convolution_kernel, dtype, signed_index_type(extent), work.result, product.rows_each);
+  Call call(convolution_kernel, dtype, signed_index_type(extent), work.result, product.rows_each,
+            work.channels_last);
   for (const auto role : {Convolution::x, Convolution::filters, Convolution::y}) {
     call.pass(role == work.result ? partials : arrays.at(role));
   }
@@ -97,8 +99,16 @@ void convolve_through_float32(const ConvolutionCase& work, Launcher& launcher) {
 
 }  // namespace
 
+// Tensor cores read the channels of one pixel together.
+bool prefers_channels_last(const ConvolutionCase& work, const Target& target) {
+  if (work.is_depthwise() && work.groups < warp_size) return false;
+  return suits_tensor_cores(work) && prefers_cudnn(work, target);
+}
+
 void lower(Convolution kind, const Instruction& instruction, Launcher& launcher) {
   const ConvolutionCase work(kind, instruction);
+  if (work.is_depthwise() && launcher.target().route != Route::vendor)
+    return convolve_depthwise(work, launcher);
   if (prefers_cudnn(work, launcher.target()) && convolve_by_cudnn(work, launcher)) return;
   if (is_half(work.array(work.result).dtype)) return convolve_through_float32(work, launcher);
   convolve_by_own_kernel(

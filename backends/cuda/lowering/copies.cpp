@@ -83,9 +83,11 @@ void lower(Concat kind, const Instruction& instruction, Launcher& launcher) {
   Word to = whole;
   for (std::span<const Operand> rest = instruction.inputs; !rest.empty();) {
     const PartRun run(rest, kind.axis);
-    launcher.launch_beside(is_lone(rest[0])
-                               ? copy_call(rest[0], to, whole.dtype, run.shape, strides, target)
-                               : concat_call(run, kind.axis, to, whole, target));
+    if (run.parts.size() > 1 || rest[0].word != to.value()) {
+      launcher.launch_beside(is_lone(rest[0])
+                                 ? copy_call(rest[0], to, whole.dtype, run.shape, strides, target)
+                                 : concat_call(run, kind.axis, to, whole, target));
+    }
     to = to.plus(run.shape[kind.axis] * bytes_per_position);
     rest = rest.subspan(run.parts.size());
   }

@@ -48,9 +48,9 @@ void lower(CrossEntropy kind, const Instruction& instruction, Launcher& launcher
   const void* partials =
       is_alone ? nullptr : launcher.scratch(static_cast<std::size_t>(blocks) * partial_bytes);
 
-  Call call =
-      stands_in ? Call(rows_stand_in, dtype, kind.total)
-                : Call(rows_kernel, dtype, index_type(logits.layout->numel), kind.total, is_alone);
+  Call call = stands_in ? Call(rows_stand_in, dtype, logits.dtype, kind.total)
+                        : Call(rows_kernel, dtype, logits.dtype, index_type(logits.layout->numel),
+                               kind.total, is_alone);
   stands_in ? layout.apply_to_stand_in(call, split, dtype) : layout.apply(call, split, dtype);
   call.shared_bytes += partial_bytes * static_cast<std::size_t>(layout.threads / warp_size);
   call.pass(logits, instruction.inputs[1], instruction.inputs[2], loss, statistics, partials,
@@ -71,10 +71,10 @@ void lower(CrossEntropyBackward kind, const Instruction& instruction, Launcher& 
   const int64_t numel = logits.layout->numel;
   const bool packs = !launcher.target().wants_stand_ins && numel >= fewest_packed_logits &&
                      Word(logits).is_aligned() && Word(gradient).is_aligned();
-  const int width = packs ? 4 : 1;
+  const int width = !packs ? 1 : is_half(logits.dtype) ? 8 : 4;
 
-  Call call(backward_kernel, instruction.compute, index_type(numel), kind.forward.total, width,
-            upstream.is_number());
+  Call call(backward_kernel, instruction.compute, logits.dtype, index_type(numel),
+            kind.forward.total, width, upstream.is_number());
   call.pass(logits, inputs[1], inputs[2], inputs[3], upstream, gradient);
   call.fix(logits.shape()[0], logits.shape()[1],
            upstream.is_array() ? upstream.layout->strides[0] : 0, upstream.dtype == DType::int64);

@@ -1,5 +1,6 @@
 // Products through cuBLAS. Factors that it cannot address are copied first, and an epilogue is a
-// map of its own.
+// map of its own, unless it only adds a 16-bit bias.
+#include <cublasLt.h>
 #include <cublas_v2.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include "backends/cuda/lowering/matmul.hpp"
 #include "backends/cuda/runtime/handles.hpp"
 #include "backends/cuda/runtime/vendor.hpp"
+#include "core/instructions/term.hpp"
 #include "core/support/fail.hpp"
 
 namespace tapewind::detail::cuda_backend {
@@ -31,9 +33,11 @@ class Cublas {
     check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
   }
   cublasHandle_t handle() const { return handle_.get(); }
+  void* workspace() const { return workspace_.get(); }
+
+  static constexpr std::size_t workspace_bytes = std::size_t{32} << 20U;
 
  private:
-  static constexpr std::size_t workspace_bytes = std::size_t{32} << 20U;
   Allocator::Block workspace_;
   Owned<cublasHandle_t, cublasDestroy> handle_;
 };
@@ -112,6 +116,77 @@ struct Gemm {
   }
 };
 
+// One product of 16-bit factors, plus a row. cuBLASLt sees it transposed too.
+struct BiasedGemm {
+  Gemm gemm;
+  Word bias;
+
+  void operator()(Vendor& vendor) const {
+    const Cublas& cublas = vendor.get<Cublas>();
+    auto* const handle = reinterpret_cast<cublasLtHandle_t>(cublas.handle());  // Which wraps one.
+    cublasLtMatmulDescOpaque_t product;
+    check_cublas(cublasLtMatmulDescInit(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    const auto describe = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+      check_cublas(cublasLtMatmulDescSetAttribute(&product, attribute, &value, sizeof value));
+    };
+    describe(CUBLASLT_MATMUL_DESC_TRANSA, gemm.b.operation);
+    describe(CUBLASLT_MATMUL_DESC_TRANSB, gemm.a.operation);
+    describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data());
+    auto first = layout_of(gemm.b, gemm.n, gemm.k);
+    auto second = layout_of(gemm.a, gemm.k, gemm.m);
+    auto result = layout_of({gemm.c, CUBLAS_OP_N, gemm.n, 0}, gemm.n, gemm.m);
+
+    cublasLtMatmulPreferenceOpaque_t wishes;
+    check_cublas(cublasLtMatmulPreferenceInit(&wishes));
+    const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      check_cublas(cublasLtMatmulPreferenceSetAttribute(&wishes, attribute, &value, sizeof value));
+    };
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{Cublas::workspace_bytes});
+    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+         std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    for (const auto alignment :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+      wish(alignment, std::uint32_t{Schedule::vector_alignment});
+    }
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    check_cublas(cublasLtMatmulAlgoGetHeuristic(handle, &product, &first, &second, &result, &result,
+                                                &wishes, 1, &best, &found));
+    if (found == 0) check_cublas(CUBLAS_STATUS_NOT_SUPPORTED);
+    const float one = 1;
+    const float zero = 0;
+    check_cublas(cublasLtMatmul(handle, &product, &one, gemm.b.first.data(), &first,
+                                gemm.a.first.data(), &second, &zero, gemm.c.data(), &result,
+                                gemm.c.data(), &result, &best.algo, cublas.workspace(),
+                                Cublas::workspace_bytes, vendor.stream()));
+  }
+
+  cublasLtMatrixLayoutOpaque_t layout_of(const Matrices& matrix, int64_t rows,
+                                         int64_t columns) const {
+    if (matrix.operation == CUBLAS_OP_T) std::swap(rows, columns);
+    cublasLtMatrixLayoutOpaque_t layout;
+    check_cublas(
+        cublasLtMatrixLayoutInit(&layout, cublas_type(gemm.dtype), rows, columns, matrix.pitch));
+    return layout;
+  }
+};
+
+bool only_adds_bias(const Instruction& instruction, const Gemm& gemm) {
+  if (!is_half(gemm.dtype) || instruction.formula == nullptr ||
+      *instruction.formula != addition_formula())
+    return false;
+  const Operand& bias = instruction.inputs[2];
+  const auto is_aligned = [](const Word& first, int64_t pitch) {
+    return first.is_aligned() && pitch % 8 == 0;
+  };
+  return gemm.batch == 1 && gemm.c.follows_operand() && bias.is_array() &&
+         bias.dtype == gemm.dtype && *bias.layout == Layout({gemm.n}) && is_aligned(bias, 0) &&
+         is_aligned(gemm.c, gemm.n) && is_aligned(gemm.a.first, gemm.a.pitch) &&
+         is_aligned(gemm.b.first, gemm.b.pitch) && std::max({gemm.m, gemm.n, gemm.k}) < (1 << 30);
+}
+
 // Where the product goes before its epilogue: into the output itself, if that loses nothing.
 Word place_for_product(const Instruction& instruction, DType dtype, Launcher& launcher) {
   const Operand& output = instruction.outputs[0];
@@ -149,6 +224,8 @@ void lower_to_cublas(const Instruction& instruction, Launcher& launcher) {
                   n,
                   instruction.inputs[0].shape().back(),
                   std::get<Matmul>(instruction.operation).allows_tf32};
+  if (only_adds_bias(instruction, gemm))
+    return launcher.call_vendor(BiasedGemm{gemm, instruction.inputs[2]});
   launcher.call_vendor(gemm);
 
   if (instruction.formula == nullptr && gemm.c.follows_operand()) return;

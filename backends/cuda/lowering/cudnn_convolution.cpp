@@ -1,8 +1,7 @@
-#include "backends/cuda/lowering/cudnn_convolution.hpp"
-
 #include <algorithm>
 #include <map>
 
+#include "backends/cuda/lowering/convolution.hpp"
 #include "backends/cuda/lowering/cudnn.hpp"
 
 namespace tapewind::detail::cuda_backend {
@@ -72,7 +71,7 @@ class CudnnConvolution {
         std::array{sizes_of(roles[0]), sizes_of(roles[1]), sizes_of(roles[2])};
     const auto type = cudnn_type(work.array(work.result).dtype);
     const auto math = suits_tensor_cores(work) ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH;
-    constexpr auto order = CUDNN_TENSOR_NCHW;
+    const auto order = work.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
     std::array<int, 4> expected{};
     return succeeded(cudnnSetTensor4dDescriptor(x_.get(), order, type, x[0], x[1], x[2], x[3])) &&
            succeeded(cudnnSetTensor4dDescriptor(y_.get(), order, type, y[0], y[1], y[2], y[3])) &&
@@ -153,7 +152,7 @@ class KnownConvolutions {
             work.across.stride,
             work.across.padding,
             work.across.dilation,
-            work.allows_tf32 ? 1 : 0};
+            (work.allows_tf32 ? 1 : 0) + (work.channels_last ? 2 : 0)};
     for (auto* next = key.begin() + 9; const auto role : roles) {
       next = std::copy_n(work.array(role).shape().begin(), 4, next);
     }

@@ -43,11 +43,11 @@ Elementwise::Elementwise(const Instruction& instruction)
   const std::size_t own_inputs = traits_of(instruction.operation).own_inputs;
   is_epilogue_ = own_inputs != 0;
   for (const Operand& input : instruction.inputs.subspan(own_inputs)) add(input);
-  for (const Operand& output : instruction.outputs) add(output);
+  for (const Operand& output : instruction.outputs.first(formula_->results().size())) add(output);
 }
 
 Elementwise Elementwise::store(const Word& first, DType dtype, const Shape& shape) {
-  Elementwise epilogue(identity_formula(), dtype, shape);
+  Elementwise epilogue(identity_formula(), compute_type(dtype), shape);
   epilogue.is_epilogue_ = true;
   epilogue.add_array(first, dtype, Layout(shape).strides);
   return epilogue;

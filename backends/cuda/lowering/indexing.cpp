@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/lower.hpp"
@@ -7,7 +8,10 @@ namespace tapewind::detail::cuda_backend {
 namespace {
 
 constexpr Kernel gather_kernel{"indexing.cuh", "Gather"};
-constexpr Kernel scatter_kernel{"indexing.cuh", "ScatterAdd"};
+constexpr Kernel scatter_add_kernel{"indexing.cuh", "ScatterAdd"};
+constexpr Kernel scatter_kernel{"scatter.cuh", "Scatter"};
+constexpr Kernel fixed_point_kernel{"scatter.cuh", "ScatterFixedPoint", "ScatterAdd"};
+constexpr Kernel add_fixed_point_kernel{"scatter.cuh", "AddFixedPoint", "ScatterAdd"};
 
 // Some axes of a scatter, with the strides of its values, indices and result.
 struct ScatterAxes {
@@ -28,36 +32,17 @@ struct ScatterAxes {
   }
 };
 
-}  // namespace
-
-void lower(Gather kind, const Instruction& instruction, Launcher& launcher) {
-  const Operand& source = instruction.inputs[0];
-  const Operand& indices = instruction.inputs[1];
+void copy_base(const Instruction& instruction, Launcher& launcher) {
   const Operand& result = instruction.outputs[0];
-  Shape shape = result.shape();
-  std::array strides{source.layout->strides, indices.layout->strides};
-  const int64_t axis_stride = std::exchange(strides[0][kind.axis], 0);
-  coalesce_for_kernel(shape, strides);
-
-  Call call(gather_kernel, result.dtype,
-            index_type(std::max(extent_of(source), extent_of(indices))), shape.size());
-  call.fix(result.layout->numel).fix_each(shape);
-  call.pass(source).fix_each(on_axes(strides[0], shape));
-  call.pass(indices).fix_each(on_axes(strides[1], shape));
-  call.fix(source.shape()[kind.axis], axis_stride).pass(result, launcher.target().faults);
-  call.set_threads(result.layout->numel);
-  launcher.launch(call);
+  launcher.launch(copy_call(instruction.inputs[2], result, result.dtype, result.shape(),
+                            result.layout->strides, launcher.target()));
 }
 
-void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) {
+void add_in_order(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) {
   const Operand& values = instruction.inputs[0];
   const Operand& indices = instruction.inputs[1];
   const Operand& result = instruction.outputs[0];
   const Target& target = launcher.target();
-  static const Operand zero = Operand::number(0);
-  launcher.launch(
-      copy_call(zero, result, result.dtype, result.shape(), result.layout->strides, target));
-
   const std::array arrays{values.layout, indices.layout, result.layout};
   ScatterAxes lists;
   ScatterAxes columns;
@@ -76,7 +61,8 @@ void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) 
   const int64_t useful = std::min(limit, ceil_div(length, has_one_column ? 256 : 4));
   const int64_t owners = power_of_two_for(useful, ceil_div(int64_t{target.sm_count} * 16, warps));
 
-  Call call(scatter_kernel, result.dtype, lists.shape.size(), columns.shape.size(), has_one_column);
+  Call call(scatter_add_kernel, result.dtype, lists.shape.size(), columns.shape.size(),
+            has_one_column);
   call.pass(values, indices, result, target.faults).fix(length);
   for (const Layout* array : arrays) call.fix(array->strides[kind.axis]);
   call.fix(limit, owners);
@@ -84,6 +70,112 @@ void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) 
   columns.append_to(call);
   call.blocks = ceil_div(warps * owners, default_threads / warp_size);
   launcher.launch(call);
+}
+
+TemplateArgument index_type_for(const Instruction& scatter) {
+  return index_type(std::max(
+      {extent_of(scatter.inputs[0]), extent_of(scatter.inputs[1]), extent_of(scatter.outputs[0])}));
+}
+
+// A call of kernels/scatter.cuh, up to its kernel's own arguments.
+Call for_each_value(const Kernel& kernel, int pass, std::size_t axis,
+                    const Instruction& instruction, const Target& target) {
+  const Operand& values = instruction.inputs[0];
+  const Operand& indices = instruction.inputs[1];
+  const Layout& result = *instruction.outputs[0].layout;
+  Shape shape = values.shape();
+  std::array strides{values.layout->strides, indices.layout->strides, result.strides, Strides{}};
+  strides[2][axis] = 0;
+  strides[3][axis] = 1;
+  coalesce_for_kernel(shape, strides);
+
+  Call call(kernel, pass, values.dtype, index_type_for(instruction), shape.size());
+  call.fix(values.layout->numel).fix_each(shape);
+  call.pass(values).fix_each(on_axes(strides[0], shape));
+  call.pass(indices).fix_each(on_axes(strides[1], shape));
+  call.fix_each(on_axes(strides[2], shape)).fix_each(on_axes(strides[3], shape));
+  call.fix(result.shape[axis], result.strides[axis]).pass(target.faults);
+  call.blocks = ceil_div(values.layout->numel, default_threads);
+  return call;
+}
+
+void add_in_fixed_point(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) {
+  const Target& target = launcher.target();
+  const Operand& result = instruction.outputs[0];
+  const int64_t count = result.layout->numel;
+  const int64_t copies = power_of_two_for((1 << 16) / count, 64);
+  const int64_t sum_words = copies * count * (result.dtype == DType::float64 ? 2 : 1);
+  const int64_t words = ceil_div(sum_words + ceil_div(count, 2), pack_width) * pack_width;
+  const Word sums = launcher.scratch(static_cast<std::size_t>(words) * sizeof(int64_t));
+  static const Operand zero = Operand::number(0);
+  launcher.launch_beside(copy_call(zero, sums, DType::int64, {words}, {1}, target));
+
+  // The rest of a word is room for the carries.
+  const auto length = static_cast<std::uint64_t>(instruction.inputs[0].shape()[kind.axis]);
+  const int64_t bits = 62 - static_cast<int64_t>(std::bit_width(length));
+  const auto with_sums = [&](Call call) {
+    return call.pass(sums.plus(sum_words * int64_t{sizeof(int64_t)}), sums)
+        .fix(count, copies, bits);
+  };
+  for (const int pass : {0, 1}) {
+    launcher.launch(
+        with_sums(for_each_value(fixed_point_kernel, pass, kind.axis, instruction, target)));
+  }
+  Call last = with_sums(Call(add_fixed_point_kernel, result.dtype));
+  last.blocks = ceil_div(count, default_threads);
+  launcher.launch(last.pass(result));
+}
+
+}  // namespace
+
+void lower(Gather kind, const Instruction& instruction, Launcher& launcher) {
+  const Operand& source = instruction.inputs[0];
+  const Operand& indices = instruction.inputs[1];
+  const Operand& result = instruction.outputs[0];
+  Shape shape = result.shape();
+  std::array strides{source.layout->strides, indices.layout->strides};
+  const int64_t axis_stride = std::exchange(strides[0][kind.axis], 0);
+  coalesce_for_kernel(shape, strides);
+
+  const int widest = 16 / static_cast<int>(size_of(result.dtype));
+  const bool packs = !launcher.target().wants_stand_ins && result.layout->numel >= (1 << 15) &&
+                     strides[1][shape.size() - 1] == 0 && axis_stride % widest == 0 &&
+                     is_packed(source, shape, strides[0], shape.size() - 1, widest) &&
+                     Word(result).is_aligned();
+  const int width = packs ? widest : 1;
+  Call call(gather_kernel, result.dtype,
+            index_type(std::max(extent_of(source), extent_of(indices))), shape.size(), width);
+  call.fix(result.layout->numel).fix_each(shape);
+  call.pass(source).fix_each(on_axes(strides[0], shape));
+  call.pass(indices).fix_each(on_axes(strides[1], shape));
+  call.fix(source.shape()[kind.axis], axis_stride).pass(result, launcher.target().faults);
+  call.set_threads(result.layout->numel / width);
+  launcher.launch(call);
+}
+
+void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) {
+  copy_base(instruction, launcher);
+  const Layout& values = *instruction.inputs[0].layout;
+  const int64_t length = values.shape[kind.axis];
+  // Fixed point takes more launches, and more passes over the result.
+  const bool is_dense = instruction.outputs[0].layout->numel <= 4 * values.numel;
+  const bool is_long =
+      length > (is_dense ? 4096 : 32768) || (is_dense && length > 512 && values.numel > (1 << 20));
+  (is_long ? add_in_fixed_point : add_in_order)(kind, instruction, launcher);
+}
+
+void lower(Scatter kind, const Instruction& instruction, Launcher& launcher) {
+  copy_base(instruction, launcher);
+  const Operand& result = instruction.outputs[0];
+  const bool is_huge = index_type_for(instruction).value == 64;
+  void* const claims =
+      launcher.scratch(static_cast<std::size_t>(result.layout->numel) * (is_huge ? 8 : 4));
+  for (const int pass : {0, 1, 2}) {
+    const Call call =
+        for_each_value(scatter_kernel, pass, kind.axis, instruction, launcher.target())
+            .pass(claims, result);
+    pass == 0 ? launcher.launch_beside(call) : launcher.launch(call);
+  }
 }
 
 }  // namespace tapewind::detail::cuda_backend

@@ -1,9 +1,11 @@
 // A reduction is one launch, unless it is so long that chunks of it are first reduced by
 // themselves: that keeps the GPU busy when there are few results, and every running sum short.
+#include "backends/cuda/lowering/reduce.hpp"
+
 #include <algorithm>
 
-#include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/lower.hpp"
+#include "core/instructions/term.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -23,7 +25,8 @@ struct Source {
   Strides reduced_strides{};
   Strides kept_strides{};
   int64_t length = 1;
-  const void* candidates = nullptr;  // For argmax, the only positions that can still win.
+  const void* candidates =
+      nullptr;  // For argmax and argmin, the only positions that can still win.
 };
 
 struct ReduceTiling {
@@ -87,25 +90,11 @@ Source source_of(const Operand& x, std::uint8_t axes) {
   return source;
 }
 
-}  // namespace
-
-Call sum_middle_call(const Word& from, const AxisSplit& split, const Word& to, DType dtype) {
-  Call call(sum_middle_kernel, dtype, index_type(split.outer * split.length * split.inner));
-  call.pass(from, to).fix(split.outer, split.length, split.inner);
-  call.blocks = ceil_div(split.outer * split.inner, default_threads);
-  return call;
-}
-
-void lower(Reduce kind, const Instruction& instruction, Launcher& launcher) {
+// Launches all but the last call, which it returns.
+Call last_call(Reduce::Kind kind, DType compute, Source x, Elementwise results,
+               Launcher& launcher) {
   const Target& target = launcher.target();
-  const Operand& output = instruction.outputs[0];
-  Source x = source_of(instruction.inputs[0], kind.axes);
-  const bool is_argmax = kind.kind == Reduce::Kind::argmax;
-  const DType compute = is_argmax ? compute_type(x.dtype) : instruction.compute;
-  const DType result_type = is_argmax ? DType::int64 : compute;
-
-  Elementwise results = is_argmax ? Elementwise::store(output, result_type, output.shape())
-                                  : Elementwise(instruction);
+  const DType result_type = finds_position(kind) ? DType::int64 : compute;
   results.coalesce({&x.kept_strides, 1});
   const int64_t count = results.numel();
 
@@ -116,9 +105,9 @@ void lower(Reduce kind, const Instruction& instruction, Launcher& launcher) {
     shape.insert(0, chunks);
     void* partials =
         launcher.scratch(static_cast<std::size_t>(chunks * count) * size_of(result_type));
-    launcher.launch(reduce_call(kind.kind, compute, x, tiling, count,
+    launcher.launch(reduce_call(kind, compute, x, tiling, count,
                                 Elementwise::store(partials, result_type, shape), target));
-    if (is_argmax) {
+    if (finds_position(kind)) {
       x.candidates = partials;
     } else {
       x = {partials, compute, chunks * count, {chunks}, {count}, Layout(results.shape()).strides};
@@ -126,7 +115,50 @@ void lower(Reduce kind, const Instruction& instruction, Launcher& launcher) {
     x.length = chunks;
   }
   results.pad_rank();
-  launcher.launch(reduce_call(kind.kind, compute, x, tiling, count, results, target));
+  return reduce_call(kind, compute, x, tiling, count, results, target);
+}
+
+}  // namespace
+
+void reduce_partials(Reduce::Kind kind, DType dtype, const Word& partials, int64_t chunks,
+                     std::span<const Elementwise> results, Launcher& launcher) {
+  PooledVector<Call> calls;
+  for (const Elementwise& each : results) {
+    const int64_t count = each.numel();
+    const int64_t before =
+        std::ssize(calls) * chunks * count * static_cast<int64_t>(size_of(dtype));
+    const Source x{partials.plus(before),        dtype, chunks * count, {chunks}, {count},
+                   Layout(each.shape()).strides, chunks};
+    calls.push_back(last_call(kind, dtype, x, each, launcher));
+  }
+  for (const Call& call : calls)
+    &call == calls.data() ? launcher.launch(call) : launcher.launch_beside(call);
+}
+
+Call sum_middle_call(const Word& from, const AxisSplit& split, const Word& to, DType dtype) {
+  Call call(sum_middle_kernel, dtype, index_type(split.outer * split.length * split.inner));
+  call.pass(from, to).fix(split.outer, split.length, split.inner);
+  call.blocks = ceil_div(split.outer * split.inner, default_threads);
+  return call;
+}
+
+void lower(Reduce kind, const Instruction& instruction, Launcher& launcher) {
+  const Operand& x = instruction.inputs[0];
+  const Operand& output = instruction.outputs[0];
+  const Source source = source_of(x, kind.axes);
+  if (finds_position(kind.kind)) {
+    return launcher.launch(last_call(kind.kind, compute_type(x.dtype), source,
+                                     Elementwise::store(output, DType::int64, output.shape()),
+                                     launcher));
+  }
+  const Elementwise results(instruction);
+  // Narrow elements that are loaded one by one do not keep the memory busy.
+  if (size_of(x.dtype) < 4 && x.layout->numel >= (1 << 20) && source.length >= 64 &&
+      x.layout->rank() < max_rank) {
+    return reduce_terms(kind, identity_formula(), instruction.compute, {&x, 1}, {&results, 1}, {},
+                        launcher);
+  }
+  launcher.launch(last_call(kind.kind, instruction.compute, source, results, launcher));
 }
 
 }  // namespace tapewind::detail::cuda_backend

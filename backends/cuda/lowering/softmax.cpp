@@ -12,8 +12,12 @@ constexpr Kernel softmax_stand_in{"row_stand_ins.cuh", "SoftmaxStandIn", "Softma
 constexpr int64_t most_staged_bytes = 128;  // Of a row, over all inputs.
 constexpr int64_t fewest_staged_rows = 1 << 15;
 
-void lower_pass(const SoftmaxPass& pass, Launcher& launcher) {
-  if (launcher.target().route == Route::vendor && Cudnn::takes(pass)) {
+void lower_pass(const SoftmaxPass& pass, const Instruction& instruction, Launcher& launcher) {
+  const DType x = instruction.inputs[0].dtype;
+  const DType gradient = instruction.inputs.back().dtype;
+  const DType out = instruction.outputs[0].dtype;
+  const bool converts = gradient != pass.dtype || out != pass.dtype;
+  if (launcher.target().route == Route::vendor && !converts && Cudnn::takes(pass)) {
     return launcher.call_vendor([pass](Vendor& vendor) { vendor.get<Cudnn>().softmax(pass); });
   }
   const AxisSplit& split = pass.split;
@@ -31,14 +35,14 @@ void lower_pass(const SoftmaxPass& pass, Launcher& launcher) {
 
   const int width = widest_pack(pass.dtype);
   const int64_t row_bytes = split.length * work.inputs * static_cast<int64_t>(size_of(pass.dtype));
-  const bool is_staged = split.inner == 1 && split.length % width != 0 &&
+  const bool is_staged = !converts && split.inner == 1 && split.length % width != 0 &&
                          row_bytes <= most_staged_bytes && lines >= fewest_staged_rows &&
                          work.is_aligned;
   const int64_t packs = ceil_div(split.length, width);
   const LineLayout layout = is_staged ? LineLayout{.depth = static_cast<int>(packs) * width}
                                       : choose_layout(work, launcher.target());
   if (launcher.target().wants_stand_ins && layout.has_stand_in()) {
-    Call call(softmax_stand_in, pass.dtype, pass.is_backward, is_log);
+    Call call(softmax_stand_in, pass.dtype, x, gradient, out, pass.is_backward, is_log);
     layout.apply_to_stand_in(call, split, pass.dtype);
     return launch(call);
   }
@@ -48,7 +52,8 @@ void lower_pass(const SoftmaxPass& pass, Launcher& launcher) {
     call.shared_bytes = static_cast<std::size_t>(default_threads * row_bytes);
     return launch(call);
   }
-  Call call(softmax_kernel, pass.dtype, index_type(lines * split.length), pass.is_backward, is_log);
+  Call call(softmax_kernel, pass.dtype, x, gradient, out, index_type(lines * split.length),
+            pass.is_backward, is_log);
   layout.apply(call, split, pass.dtype);
   launch(call);
 }
@@ -67,11 +72,11 @@ SoftmaxPass pass_of(Softmax softmax, const Instruction& instruction) {
 }  // namespace
 
 void lower(Softmax kind, const Instruction& instruction, Launcher& launcher) {
-  lower_pass(pass_of(kind, instruction), launcher);
+  lower_pass(pass_of(kind, instruction), instruction, launcher);
 }
 
 void lower(SoftmaxBackward kind, const Instruction& instruction, Launcher& launcher) {
-  lower_pass(pass_of(kind.forward, instruction), launcher);
+  lower_pass(pass_of(kind.forward, instruction), instruction, launcher);
 }
 
 }  // namespace tapewind::detail::cuda_backend

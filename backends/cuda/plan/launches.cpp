@@ -132,12 +132,10 @@ std::vector<AnyLaunch> launches_of(const Schedule& schedule, const Target& targe
 
 std::optional<KernelLaunch> loop_of(const Schedule& schedule, const Target& target,
                                     const Allocate& allocate) {
-  // A recurrence sets up its mailboxes only once in a launch.
-  const auto has_recurrence = [](const std::vector<Instruction>& stage) {
-    return std::any_of(stage.begin(), stage.end(), is_recurrent);
+  const auto has_loner = [](const std::vector<Instruction>& stage) {
+    return std::any_of(stage.begin(), stage.end(), needs_own_launch);
   };
-  if (!schedule.is_loop ||
-      std::any_of(schedule.stages.begin(), schedule.stages.end(), has_recurrence)) {
+  if (!schedule.is_loop || std::any_of(schedule.stages.begin(), schedule.stages.end(), has_loner)) {
     return std::nullopt;
   }
   const std::vector<LoweredStage> stages = lower_stages(schedule, target, cycles_in_loop, allocate);

@@ -91,7 +91,7 @@ constexpr double cycles_per_block = 700;
 // For the terms of its sums, which its calls do not show.
 double summing_cycles(const Instruction& instruction) {
   const Operation& operation = instruction.operation;
-  if (is_recurrent(instruction) || std::holds_alternative<Convolution>(operation)) return never;
+  if (needs_own_launch(instruction) || std::holds_alternative<Convolution>(operation)) return never;
   const auto numel = [](const Operand& array) { return static_cast<double>(array.layout->numel); };
   if (std::holds_alternative<Matmul>(operation)) {
     return numel(instruction.outputs[0]) *
@@ -136,9 +136,13 @@ bool Phase::is_plain() const {
          });
 }
 
-bool is_recurrent(const Instruction& instruction) {
-  return std::holds_alternative<Recurrent>(instruction.operation) ||
-         std::holds_alternative<RecurrentBackward>(instruction.operation);
+// A recurrence sets up its mailboxes only once in a launch, and attention takes all the registers.
+bool needs_own_launch(const Instruction& instruction) {
+  const Operation& operation = instruction.operation;
+  return std::holds_alternative<Recurrent>(operation) ||
+         std::holds_alternative<RecurrentBackward>(operation) ||
+         std::holds_alternative<Attention>(operation) ||
+         std::holds_alternative<AttentionBackward>(operation);
 }
 
 std::vector<LoweredStage> lower_stages(const Schedule& schedule, const Target& target,

@@ -37,6 +37,6 @@ using Allocate = std::function<void*(std::size_t)>;
 std::vector<LoweredStage> lower_stages(const Schedule& schedule, const Target& target,
                                        int64_t cycles, const Allocate& allocate);
 
-bool is_recurrent(const Instruction& instruction);
+bool needs_own_launch(const Instruction& instruction);
 
 }  // namespace tapewind::detail::cuda_backend

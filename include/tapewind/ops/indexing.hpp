@@ -20,10 +20,14 @@ Tensor embedding(const Tensor& indices, const Tensor& weight);
 Tensor one_hot(const Tensor& indices, int64_t classes);
 
 /// A copy of x with `source`, which is at least as large as `indices`, added where `gather` would
-/// read. Repeated indices add up, in the same order on every run. Of floating-point tensors only.
+/// read. Repeated indices add up, to the same bits on every run. Of floating-point tensors only.
 Tensor scatter_add(const Tensor& x, int64_t axis, const Tensor& indices, const Tensor& source);
 
-/// Likewise, where `index_select` would read; `source` is shaped like its result.
+/// As `scatter_add`, for any type, but `source` replaces what is there. Of repeated indices the
+/// last wins.
+Tensor scatter(const Tensor& x, int64_t axis, const Tensor& indices, const Tensor& source);
+
+/// As `scatter_add`, where `index_select` would read; `source` is shaped like its result.
 Tensor index_add(const Tensor& x, int64_t axis, const Tensor& indices, const Tensor& source);
 
 }  // namespace tapewind

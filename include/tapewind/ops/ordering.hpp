@@ -18,4 +18,8 @@ Tensor argsort(const Tensor& x, int64_t axis = -1, bool descending = false);
 /// 0 to the size of the axis.
 Ranked topk(const Tensor& x, int64_t k, int64_t axis = -1, bool largest = true);
 
+/// Where the elements that are not 0 lie, in row-major order: int64 [their number, x's axes]. It
+/// waits for the device to learn that number, as `item` does.
+Tensor nonzero(const Tensor& x);
+
 }  // namespace tapewind

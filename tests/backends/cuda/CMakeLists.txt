@@ -1,4 +1,5 @@
 tapewind_add_test(cuda_backend EVERY_ROUTE
+  attention_cases.cpp
   cases.cpp
   compiler_test.cpp
   compiler_threads_test.cpp
@@ -6,6 +7,7 @@ tapewind_add_test(cuda_backend EVERY_ROUTE
   instructions_test.cpp
   line_cases.cpp
   loop_cases.cpp
+  norm_cases.cpp
   recurrent_cases.cpp
   runtime_test.cpp
   workload.cpp

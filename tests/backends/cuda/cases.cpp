@@ -186,21 +186,37 @@ void add_copies(Cases& cases) {
          w.add({SliceUpdate{0, false}, f64}, {0, w.array({1, 300}, f64), 6, 1},
                {w.array({8, 300}, f64)});
        }});
-  cases.push_back({"gather_and_scatter_rows", [](Workload& w) {
-                     const View rows = w.array({1500, 1}, i64, 65).expanded({1500, 70});
-                     w.add({Gather{0}, f32}, {w.array({65, 70}), rows}, {w.array({1500, 70})});
-                     w.add({ScatterAdd{0}, f32}, {w.array({1500, 70}), rows}, {w.array({65, 70})});
-                   }});
+  cases.push_back(
+      {"gather_and_scatter_rows", [](Workload& w) {
+         const View rows = w.array({1500, 1}, i64, 65).expanded({1500, 70});
+         w.add({Gather{0}, f32}, {w.array({65, 70}), rows}, {w.array({1500, 70})});
+         w.add({ScatterAdd{0}, f32}, {w.array({1500, 70}), rows, 0}, {w.array({65, 70})});
+       }});
   cases.push_back(
       {"gather_and_scatter_elements", [](Workload& w) {
          const View indices = w.array({6, 5, 300}, i64, 11).transposed();
          w.add({Gather{1}, i64}, {w.array({7, 11, 8}, i64), indices}, {w.array({6, 300, 5}, i64)});
-         w.add({ScatterAdd{1}, f64}, {w.array({6, 300, 5}, f64), indices},
+         w.add({ScatterAdd{1}, f64}, {w.array({6, 300, 5}, f64), indices, w.array({7, 11, 8}, f64)},
                {w.array({7, 11, 8}, f64)});
+         w.add({Scatter{1}, i64}, {w.array({6, 300, 5}, i64), indices, w.array({7, 11, 8}, i64)},
+               {w.array({7, 11, 8}, i64)});
        }});
+  cases.push_back({"gather_and_scatter_long_lists", [](Workload& w) {
+                     w.draws_sixteenths = true;
+                     const View rows = w.array({5000, 1}, i64, 30).expanded({5000, 8});
+                     w.add({Gather{0}, f32}, {w.array({30, 8}), rows}, {w.array({5000, 8})});
+                     for (const DType dtype : {f32, f64}) {
+                       const View values = w.array({5000, 8}, dtype);
+                       for (int64_t i = 0; const double odd : {inf, -inf, not_a_number})
+                         w.set(values, i++, odd);
+                       w.add({ScatterAdd{0}, dtype}, {values, rows, 0}, {w.array({31, 8}, dtype)});
+                     }
+                   }});
   cases.push_back(
       {"random", [](Workload& w) {
          w.add({Random{Random::Kind::uniform}, f32}, {1, 2}, {w.array({4099})});
+         w.add({Random{Random::Kind::bernoulli}, f32}, {1, 2, 0.3},
+               {w.array({4099}, DType::boolean, 2)});
          w.add({Random{Random::Kind::normal}, f32}, {1, 3}, {w.array({1026})});
          w.add({Random{Random::Kind::normal}, f64}, {-1, 4}, {w.array({1025}, f64)});
          w.add({Random{Random::Kind::integer}, i64}, {1, 5, -3, 9}, {w.array({777}, i64)});
@@ -238,6 +254,12 @@ void add_orderings(Cases& cases) {
          w.add({Cumsum{0, false}, f32}, {w.array({70001})}, {w.array({70001})});
          w.add({Cumsum{1, true}, f64}, {w.array({3, 700, 5}, f64)}, {w.array({3, 700, 5}, f64)});
          w.add({Cumsum{1, false}, i64}, {w.array({300, 7}, i64)}, {w.array({300, 7}, i64)});
+         w.add({Cumsum{1, true}, f32}, {w.array({2, 40000})}, {w.array({2, 40000})});
+         w.add({Cumsum{0, false}, f32}, {w.array({999, 40}, DType::bfloat16)},
+               {w.array({999, 40})});
+         const View sparse = w.array({7, 3000}, DType::uint8, 1);
+         for (const int64_t element : {0, 2999, 3000, 12345, 20999}) w.set(sparse, element, 3);
+         w.add({Nonzero{}, i64}, {sparse}, {w.array({5, 2}, i64)});
        }});
   cases.push_back(
       {"sort", [](Workload& w) {
@@ -247,6 +269,9 @@ void add_orderings(Cases& cases) {
          w.add({Sort{true}, f32}, {x}, {w.array({3, 5000}, i64)});
          w.add({Sort{true}, i64}, {w.array({50, 33}, i64, 5)}, {w.array({50, 33}, i64)});
          w.add({Sort{false}, f64}, {w.array({9, 1}, f64)}, {w.array({9, 1}, i64)});
+         w.add({Sort{true}, f32}, {x}, {w.array({3, 40}, i64)});
+         w.add({Sort{false}, f64}, {w.array({20000}, f64)}, {w.array({700}, i64)});
+         w.add({Sort{true}, f32}, {w.array({20000}, DType::bfloat16)}, {w.array({300}, i64)});
        }});
 }
 
@@ -277,9 +302,9 @@ void add_schedules(Cases& cases) {
 
 Cases instruction_cases() {
   Cases cases;
-  for (const auto add :
-       {add_maps, add_reductions, add_products, add_copies, add_halves, add_orderings,
-        add_image_cases, add_line_cases, add_loop_cases, add_recurrent_cases, add_schedules})
+  for (const auto add : {add_maps, add_reductions, add_products, add_copies, add_halves,
+                         add_orderings, add_attention_cases, add_image_cases, add_line_cases,
+                         add_norm_cases, add_loop_cases, add_recurrent_cases, add_schedules})
     add(cases);
   return cases;
 }

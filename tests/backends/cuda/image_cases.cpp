@@ -10,6 +10,7 @@ void add_image_cases(std::vector<Case>& cases) {
     DType dtype;
     Shape x, filters, y;
     detail::Sliding down, across;
+    bool channels_last = false;
   };
   const std::vector<Layer> layers{
       {"of_digits",
@@ -26,6 +27,29 @@ void add_image_cases(std::vector<Case>& cases) {
        {3, 134, 6, 6},
        {2, 1, 1},
        {3, 0, 2}},
+      {"of_pixels",
+       DType::float32,
+       {3, 8, 9, 7},
+       {10, 4, 3, 2},
+       {3, 10, 5, 6},
+       {2, 1, 1},
+       {1, 0, 1},
+       true},
+      {"depthwise",
+       DType::float32,
+       {3, 5, 11, 20},
+       {5, 1, 5, 3},
+       {3, 5, 6, 18},
+       {2, 2, 1},
+       {1, 1, 2}},
+      {"depthwise_pixels",
+       DType::float64,
+       {2, 40, 7, 7},
+       {40, 1, 3, 3},
+       {2, 40, 7, 4},
+       {1, 1, 1},
+       {2, 1, 1},
+       true},
   };
   for (const Layer& layer : layers) {
     cases.push_back(
@@ -34,11 +58,15 @@ void add_image_cases(std::vector<Case>& cases) {
            for (const auto result : {Convolution::x, Convolution::filters, Convolution::y}) {
              std::vector<View> arrays;
              for (const Shape& shape : {layer.x, layer.filters, layer.y}) {
-               arrays.push_back(w.array(shape, layer.dtype));
+               detail::Layout& layout = arrays.emplace_back(w.array(shape, layer.dtype)).layout;
+               if (layer.channels_last)
+                 layout = with_channels_second(detail::Layout(with_channels_last(layout).shape));
              }
              const View output = arrays[result];
              arrays.erase(arrays.begin() + result);
-             w.add({Convolution{result, layer.down, layer.across}, layer.dtype}, arrays, {output});
+             w.add({Convolution{result, layer.down, layer.across, false, layer.channels_last},
+                    layer.dtype},
+                   arrays, {output});
            }
          }});
   }

@@ -48,9 +48,9 @@ TEST_P(Instructions, MatchTheCpuAndKeepTheirBitsInAPlan) {
   }
 }
 
-class StandInLauncher final : public Launcher {
+class PlainLauncher final : public Launcher {
  public:
-  StandInLauncher(Executor& executor, const Target& target)
+  PlainLauncher(Executor& executor, const Target& target)
       : Launcher(target, &executor.vendor()), executor_(executor) {}
   void* scratch(std::size_t bytes) override {
     return scratch_.emplace_back(executor_.allocator().block(bytes)).get();
@@ -65,24 +65,51 @@ class StandInLauncher final : public Launcher {
   std::vector<Allocator::Block> scratch_;
 };
 
-TEST_P(Instructions, KeepTheirBitsInStandIns) {
-  Workload workload;
-  GetParam().build(workload);
+// With the kernels that the GPU's own target would choose after `change`.
+Workload::Buffers run_as_if(const Workload& workload, const std::function<void(Target&)>& change) {
   const Placement placement(workload, cuda());
   const auto schedule = workload.schedule();
-
   Executor& executor = static_cast<Gpu&>(detail::backend_for(cuda())).executor();
   Target target = executor.target();
-  target.wants_stand_ins = true;
+  change(target);
   for (int64_t turn = 0; turn < workload.turns; ++turn) {
     workload.bind(*schedule, placement.addresses(), turn);
     const SharedStream::Lock lock(executor.stream());
-    StandInLauncher launcher(executor, target);
+    PlainLauncher launcher(executor, target);
     for (const auto& stage : schedule->stages) {
       for (const detail::Instruction& instruction : stage) lower(instruction, launcher);
     }
   }
-  EXPECT_TRUE(agree(placement.download(), run_eagerly(workload, cuda()), 0));
+  return placement.download();
+}
+
+TEST_P(Instructions, KeepTheirBitsInStandIns) {
+  Workload workload;
+  GetParam().build(workload);
+  EXPECT_TRUE(agree(run_as_if(workload, [](Target& target) { target.wants_stand_ins = true; }),
+                    run_eagerly(workload, cuda()), 0));
+}
+
+class OlderGpus : public Instructions {};
+
+std::vector<Case> attention_cases() {
+  std::vector<Case> cases;
+  add_attention_cases(cases);
+  return cases;
+}
+
+INSTANTIATE_TEST_SUITE_P(cuda, OlderGpus, ::testing::ValuesIn(attention_cases()),
+                         [](const auto& test) { return test.param.name; });
+
+TEST_P(OlderGpus, MatchTheCpu) {
+  Workload workload;
+  GetParam().build(workload);
+  for (const int older : {75, 80}) {
+    const auto age = [=](Target& target) {
+      target.architecture = std::min(target.architecture, older);
+    };
+    EXPECT_TRUE(agree(run_as_if(workload, age), run_eagerly(workload, cpu()), 1)) << older;
+  }
 }
 
 }  // namespace

@@ -94,7 +94,7 @@ void add_other_kinds(Workload& w) {
   w.add({Softmax{.axis = 1}, f32}, {gathered}, {softened});
   w.add({CrossEntropy{}, f32}, {gathered, labels, -100}, {per_turn(w, {}), per_turn(w, {13})});
   w.next_stage();
-  w.add({ScatterAdd{0}, f32}, {softened, indices}, {table});
+  w.add({ScatterAdd{0}, f32}, {softened, indices, 0}, {table});
   w.add({Cumsum{1, false}, f32}, {softened}, {per_turn(w, {6, 10})});
   w.next_stage();
   const View whole = w.array({20, 10});

@@ -65,6 +65,13 @@ View Workload::opaque_array(int64_t count, DType dtype) {
   return view;
 }
 
+View Workload::rounded_array(const Shape& shape, DType dtype) {
+  View view = array(shape, dtype);
+  if (detail::is_half(dtype))
+    buffers_.back().coarseness = dtype == DType::bfloat16 ? 0x1p-6 : 0x1p-9;
+  return view;
+}
+
 void Workload::set(const View& array, int64_t element, double value) {
   const std::size_t at = static_cast<std::size_t>(element) * size_of(array.dtype);
   detail::cpu_backend::write_as(&buffers_[array.buffer.value()].bytes[at], array.dtype, value);
@@ -195,10 +202,11 @@ Workload::Buffers run_eagerly(const Workload& workload, Device device) {
                                  double roundings) {
   using detail::cpu_backend::read_as;
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const auto& [dtype, bytes, is_opaque] = expected[i];
+    const auto& [dtype, bytes, is_opaque, coarseness] = expected[i];
     if (is_opaque) continue;
     if (std::memcmp(actual[i].bytes.data(), bytes.data(), bytes.size()) == 0) continue;
-    const double tolerance = is_floating(dtype) ? roundings * rounding_of(dtype) : 0;
+    const double tolerance =
+        is_floating(dtype) ? roundings * std::max(rounding_of(dtype), coarseness) : 0;
     for (std::size_t at = 0; at < bytes.size(); at += size_of(dtype)) {
       if (std::memcmp(&actual[i].bytes[at], &bytes[at], size_of(dtype)) == 0) continue;
       const auto got = read_as<double>(&actual[i].bytes[at], dtype);

@@ -43,6 +43,7 @@ class Workload {
     DType dtype;
     std::vector<std::byte> bytes;
     bool is_opaque = false;
+    double coarseness = 0;  // How far off it may be on another device, if that is more than usual.
   };
   using Buffers = std::vector<Buffer>;
 
@@ -50,6 +51,8 @@ class Workload {
   View array(const Shape& shape, DType dtype = DType::float32, int64_t limit = 100);
   // What it holds is up to the backend, and is not compared.
   View opaque_array(int64_t count, DType dtype);
+  // For a result that tensor cores round on the way, if it is 16-bit.
+  View rounded_array(const Shape& shape, DType dtype);
   void set(const View& array, int64_t element, double value);
   // To the last stage.
   void add(const detail::Action& action, std::vector<View> inputs, std::vector<View> outputs);
@@ -114,6 +117,8 @@ inline std::ostream& operator<<(std::ostream& out, const Case& one) { return out
 
 // Between them they reach every kernel, at sizes and layouts that the op table does not.
 std::vector<Case> instruction_cases();
+void add_attention_cases(std::vector<Case>& cases);
+void add_norm_cases(std::vector<Case>& cases);
 void add_image_cases(std::vector<Case>& cases);
 void add_line_cases(std::vector<Case>& cases);
 void add_loop_cases(std::vector<Case>& cases);

@@ -95,6 +95,7 @@ void add_statistics(Family& f) {
   f.add("cumsum", CALL(cumsum(in[0], 1)), {{{of({2})}, "cumsum: axis 1 is out of range"}});
   f.add_discrete("any", CALL(any(in[0] > 0.6, 1)));
   f.add_discrete("all", CALL(all(in[0] > -0.6, -1, true)));
+  f.add_discrete("nonzero", CALL(nonzero(in[0] > 0.6)));
   f.add("sort", CALL(sort(in[0], 1).values));
   f.add_discrete("argsort", CALL(argsort(floor(in[0]), 1, true)));
   f.take({{of({2, 5, 3})}, {of({1, 2, 1})}}, {{of({3, 130, 5})}});
@@ -124,6 +125,12 @@ void add_rearrangements(Family& f) {
   f.take({{of({2, 3}), indices({2, 4}, 3), of({2, 5})}, {of({3}), indices({0}, 3), of({0})}},
          {{of({9, 7}), indices({8, 90}, 7), faint({8, 90})}});
   f.add("scatter_add", CALL(scatter_add(in[0], -1, in[1], in[2])),
+        {{{of({3}), beyond, of({2})}, "index 3 is out of range"},
+         {{of({4}), beyond, of({1})}, "source is [1]"}});
+  // Repeated indices would give each of their values a gradient, as in PyTorch.
+  f.take({{of({2, 3}), indices({2, 1}, 3), of({2, 2})}, {of({3}), indices({0}, 3), of({0})}},
+         {{of({90, 7}), indices({80, 1}, 7), of({80, 1})}});
+  f.add("scatter", CALL(scatter(in[0], -1, in[1], in[2])),
         {{{of({3}), beyond, of({2})}, "index 3 is out of range"},
          {{of({4}), beyond, of({1})}, "source is [1]"}});
   f.take({{of({3, 2}), indices({5}, 3), of({5, 2})}},
@@ -214,6 +221,12 @@ void add_norms_and_attention(Family& f) {
         {{{of({2, 3}), of({4, 3}), of({5, 3})}, "query is [2, 3], key [4, 3] and value [5, 3]"}});
   f.add("attention_causal",
         CALL(scaled_dot_product_attention(in[0], in[1], in[2], {.causal = true})));
+  f.take({{of({4, 5, 2}), of({2, 7, 2}), of({2, 7, 3})}},
+         {{of({2, 6, 17, 8}), of({2, 2, 20, 8}), of({2, 2, 20, 8})}});
+  f.add("attention_cached",
+        CALL(scaled_dot_product_attention(in[0], in[1], in[2],
+                                          {.causal = true, .query_offset = 3, .grouped = true})),
+        {{{of({4, 1, 1}), of({3, 1, 1}), of({3, 1, 1})}, "must divide its heads"}});
   f.take({{of({4, 2}), of({2, 2}), of({2, 3}), mask({4, 2})},
           {of({2, 2}), of({3, 2}), of({3, 1}), of({3})}});
   f.add("attention_masked",

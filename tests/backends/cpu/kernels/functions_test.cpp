@@ -92,6 +92,33 @@ TYPED_TEST(CpuFunctions, AreAccurateEverywhere) {
   }
 }
 
+TYPED_TEST(CpuFunctions, OfTwoOperandsAreAccurateToo) {
+  using T = TypeParam;
+  using Limits = std::numeric_limits<T>;
+  const Array<T> x = arguments<T>();
+  Array<T> other(x.layout);
+  Array<T> y(x.layout);
+  for (const Fn fn : {Fn::pow, Fn::atan2}) {
+    const Formula one_node(2, {Node{.fn = fn, .operands = {0, 1}}}, {2});
+    for (const T size : {T{0}, T{0.5}, T{1}, T{1.7F}, T{2}, T{3}, T{4}, T{7}, T{30}, Limits::max(),
+                         Limits::infinity(), Limits::quiet_NaN()}) {
+      for (int64_t i = 0; i < x.size(); ++i) other[i] = i % 4 < 2 ? size : -size;
+      run({Map{}, dtype_of<T>(), &one_node}, {x, other}, {y});
+      for (int64_t i = 0; i < x.size(); ++i) {
+        const long double a = x[i];
+        const long double exact = fn == Fn::pow ? std::pow(a, other[i]) : std::atan2(a, other[i]);
+        // The reciprocal of a whole power is only as good as that power's range.
+        const bool is_at_edge =
+            fn == Fn::pow && size <= 4 && other[i] < 0 &&
+            (std::abs(exact) < Limits::min() || std::abs(exact) > 1 / Limits::min());
+        if (is_at_edge && a != 0 && std::isfinite(a)) continue;
+        ASSERT_LE(error_of(y[i], exact), 3.5)
+            << function_name(fn) << " of " << x[i] << " and " << other[i];
+      }
+    }
+  }
+}
+
 TYPED_TEST(CpuFunctions, SaturateExactly) {
   using T = TypeParam;
   Array<T> x(Shape{2});

@@ -1,9 +1,14 @@
-// The 16-bit floating-point types, as storage. Narrowing rounds to the nearest, ties to even.
+// The 16-bit floating-point types, as storage, and conversions between all element types. Narrowing
+// rounds to the nearest, ties to even.
 #pragma once
 
 #include <bit>
 #include <concepts>
 #include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "tapewind/dtype.hpp"
 
 namespace tapewind::detail::cpu_backend {
 
@@ -53,5 +58,34 @@ struct Float16 {
 
 template <class T>
 concept Half = std::same_as<T, BFloat16> || std::same_as<T, Float16>;
+
+template <class T>
+inline constexpr DType dtype_for = dtype_of<T>();
+template <>
+inline constexpr DType dtype_for<BFloat16> = DType::bfloat16;
+template <>
+inline constexpr DType dtype_for<Float16> = DType::float16;
+
+// Narrowing an integer wraps. A real number that no integer holds, which C++ leaves undefined,
+// gives the lowest one, as it does in PyTorch on x86; uint8 is reached through int64.
+template <class To, class From>
+To convert(From value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (Half<From>) {
+    return convert<To>(value.widened());
+  } else if constexpr (Half<To>) {
+    return To::nearest(static_cast<float>(value));
+  } else if constexpr (!std::is_floating_point_v<From> || std::is_floating_point_v<To> ||
+                       std::is_same_v<To, bool>) {
+    return static_cast<To>(value);
+  } else if constexpr (std::is_unsigned_v<To>) {
+    return static_cast<To>(convert<std::int64_t>(value));
+  } else {
+    constexpr To lowest = std::numeric_limits<To>::lowest();
+    constexpr auto bound = -static_cast<From>(lowest);
+    return value >= -bound && value < bound ? static_cast<To>(value) : lowest;
+  }
+}
 
 }  // namespace tapewind::detail::cpu_backend
