@@ -1,8 +1,8 @@
 find_package(benchmark REQUIRED)
 
 add_executable(tapewind-bench
-  dynamic.cpp feedforward.cpp harness.cpp latency.cpp loops.cpp main.cpp models.cpp recurrent.cpp
-  softmax.cpp)
+  dynamic.cpp feedforward.cpp harness.cpp latency.cpp loops.cpp main.cpp models.cpp
+  real_models.cpp recurrent.cpp softmax.cpp)
 tapewind_set_warnings(tapewind-bench)
 target_include_directories(tapewind-bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tapewind-bench PRIVATE tapewind::tapewind benchmark::benchmark)

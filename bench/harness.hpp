@@ -27,6 +27,7 @@ bool any_failed();
 void add_feedforward_workloads();
 void add_recurrent_workloads();
 void add_example_workloads();
+void add_real_model_workloads();
 void add_softmax_workloads();
 void add_dynamic_workloads();
 void add_loop_workloads();

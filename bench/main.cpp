@@ -51,6 +51,7 @@ int main(int argc, char** argv) try {
   bench::add_feedforward_workloads();
   bench::add_recurrent_workloads();
   bench::add_example_workloads();
+  bench::add_real_model_workloads();
   bench::add_softmax_workloads();
   bench::add_dynamic_workloads();
   bench::add_loop_workloads();

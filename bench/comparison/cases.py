@@ -121,7 +121,11 @@ def of_matrices(variant: str, x: Input) -> Iterator[Case]:
         "pad_reflect": lambda x: f.pad(x, (1, 2), "reflect"),
     }
     yield from each(unary, variant, x)
-    of_masks = {"any": lambda x: x.any(-1), "all": lambda x: x.all(0), "nonzero": torch.nonzero}
+    of_masks: Calls = {
+        "any": lambda x: x.any(-1),
+        "all": lambda x: x.all(0),
+        "nonzero": torch.nonzero,
+    }
     yield from each(of_masks, variant, replace(x, kind="mask"))
     joins: Calls = {"cat": lambda *x: torch.cat(x, -1), "stack": lambda *x: torch.stack(x, -1)}
     yield from each(joins, variant, x, x)
@@ -201,7 +205,7 @@ def products(scale: int) -> Iterator[Case]:
         x = real(rows, depth)
         yield Case("matmul", variant, (x, real(depth, width)), operator.matmul)
         yield Case("linear", variant, (x, real(width, depth), real(width)), f.linear)
-    batched = {"matmul": operator.matmul, "einsum": partial(torch.einsum, "bij,bkj->bik")}
+    batched: Calls = {"matmul": operator.matmul, "einsum": partial(torch.einsum, "bij,bkj->bik")}
     for variant, count, size in (("many_tiny", 32768 * scale, 4), ("batched", 64 * scale, 64)):
         yield from each(batched, variant, real(count, size, size), real(count, size, size))
     signals = (real(scale, 64, 4096), real(64, 64, 5), real(64))
@@ -229,7 +233,9 @@ def attention(scale: int) -> Iterator[Case]:
         if variant == "usual":
             dropping = partial(attend, dropout_p=0.1, is_causal=True)
             yield Case("attention_dropout", variant, inputs, dropping)
-            yield Case("attention_masked", variant, (*inputs, Input((queries, keys), "mask")), attend)
+            yield Case(
+                "attention_masked", variant, (*inputs, Input((queries, keys), "mask")), attend
+            )
 
 
 def all_cases(device: str) -> Iterator[Case]:

@@ -13,7 +13,9 @@ class Baseline(NamedTuple):
 
 
 LIBTORCH = Baseline("LibTorch", ("libtorch",))
-FASTEST = Baseline("fastest peer", ("libtorch", "pytorch", "pytorch_graph", "jax"))
+FASTEST = Baseline(
+    "fastest peer", ("libtorch", "pytorch", "pytorch_graph", "pytorch_compiled", "jax")
+)
 GRAPH = Baseline("PyTorch graph", ("pytorch_graph",))
 PYTORCH = Baseline("PyTorch", ("pytorch",))
 COPY = Baseline("copy", ("memcpy",))
@@ -34,6 +36,7 @@ class Group(NamedTuple):
     unit: str = "µs"
 
 
+REAL_MODELS = ["gpt_11m", "gpt2_124m", "resnet18"]
 UNTUNED = ["tanh_mlp_adam", "gru_cell_loop", "residual_mlp"]
 EXAMPLES = [Row("cnn", fused_goal=1), Row("pinn", fused_goal=2), Row("gpt", fused_goal=1)]
 LOOPS = Group(
@@ -71,6 +74,7 @@ def cpu_groups(on_intel: bool) -> list[Group]:
         Group("Standard workloads", LIBTORCH, LIBTORCH, standard),
         Group("Other models", LIBTORCH, LIBTORCH, [Row(name) for name in UNTUNED]),
         Group("The examples' training steps", LIBTORCH, LIBTORCH, EXAMPLES),
+        Group("Real models", FASTEST, FASTEST, [Row(name, None, 1.1) for name in REAL_MODELS[::2]]),
         Group("Inference latency: median, and 99.9th percentile", LIBTORCH, LIBTORCH, latency),
         LOOPS,
         NEVER_REPEATING,
@@ -97,12 +101,15 @@ def gpu_groups() -> list[Group]:
         "softmax_8192x8192_axis0": 0.5,
     }
     peaks = [Row("gpt_peak", 1, 1), Row("gpt_recomputed_peak")]
+    peaks += [Row(f"{name}_peak", fused_goal=1 / 1.1) for name in REAL_MODELS]
+    real = [Row(name, None, 1.15 if name == "gpt_11m" else 1.05) for name in REAL_MODELS]
     softmax = [Row(name, share, share) for name, share in shares_of_a_copy.items()]
     return [
         Group("Standard workloads", LIBTORCH, FASTEST, standard),
         Group("Other models", LIBTORCH, GRAPH, [Row(name, fused_goal=1) for name in UNTUNED]),
         Group("The examples' training steps", LIBTORCH, GRAPH, EXAMPLES),
-        Group("Peak memory", PYTORCH, PYTORCH, peaks, unit="MiB"),
+        Group("Real models", FASTEST, FASTEST, real),
+        Group("Peak memory", FASTEST, FASTEST, peaks, unit="MiB"),
         Group("Autocast", PYTORCH, FASTEST, [Row("mlp_wide_bfloat16", 0.97, 0.97)]),
         Group("Softmax", COPY, COPY, softmax),
         Group("Cross-entropy", FASTEST, FASTEST, [Row("cross_entropy", 2, 2)]),

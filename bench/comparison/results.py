@@ -12,6 +12,7 @@ RUNNERS = {
     "libtorch": "LibTorch",
     "pytorch": "PyTorch",
     "pytorch_graph": "PyTorch graph",
+    "pytorch_compiled": "torch.compile",
     "jax": "JAX",
     "memcpy": "memory copy",
 }

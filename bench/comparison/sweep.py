@@ -95,7 +95,9 @@ def time_ours(trials: list[Trial], options: argparse.Namespace) -> list[list[flo
 def compile_kernels(trials: list[Trial], options: argparse.Namespace) -> None:
     """Several processes fill the cache of kernels sooner than one."""
     count = min(os.cpu_count() or 1, 12)
-    shares = [trials[len(trials) * i // count : len(trials) * (i + 1) // count] for i in range(count)]
+    shares = [
+        trials[len(trials) * i // count : len(trials) * (i + 1) // count] for i in range(count)
+    ]
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(lambda share: time_ours(share, options), shares))
 

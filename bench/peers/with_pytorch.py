@@ -11,6 +11,7 @@ from functools import partial
 import protocol
 import torch
 import torch_models
+import torch_real_models
 from protocol import EXAMPLES, HIDDEN_WIDTH, INPUT_WIDTH, SEQUENCES, STEPS, Step
 from torch import Tensor, nn
 from torch.nn import functional
@@ -82,7 +83,8 @@ def pinn(device: str) -> Step:
 
 
 def gpt(device: str, has_plain_attention: bool = False) -> Step:
-    model = torch_models.Gpt(has_plain_attention).to(device)
+    sizes = torch_models.GptSizes()
+    model = torch_models.Gpt(sizes, has_plain_attention).to(device)
     parameters = list(model.parameters())
     optimizer = adam_for(model, torch.optim.AdamW, device)
 
@@ -90,8 +92,8 @@ def gpt(device: str, has_plain_attention: bool = False) -> Step:
         nn.utils.clip_grad_norm_(parameters, 1)
 
     optimizer.register_step_pre_hook(clip)
-    shape = (2, 16 * 32, torch_models.CONTEXT)
-    text, targets = torch.randint(torch_models.ALPHABET, shape, device=device)
+    shape = (2, 16 * 32, sizes.context)
+    text, targets = torch.randint(sizes.alphabet, shape, device=device)
     return training(
         lambda x, y: functional.cross_entropy(model(x), y.flatten()), optimizer, text, targets, 32
     )
@@ -230,6 +232,7 @@ def main() -> None:
             torch.cuda.synchronize()
 
     for name in workloads:
+        torch_real_models.measure(name, device, wait)
         if setup := (MANY_KERNELS | FEW_KERNELS).get(name):
             torch.manual_seed(0)
             step = setup(device)

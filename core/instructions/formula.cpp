@@ -136,6 +136,12 @@ const Formula& addition_formula() {
   return formula([](Term a, Term b) { return a + b; });
 }
 
+const Formula& moments_formula() {
+  return formula([](Term x, Term origin) {
+    return std::array{x - origin, (x - origin) * (x - origin)};
+  });
+}
+
 const Formula& identity_formula() {
   return formula([](Term x) { return x; });
 }

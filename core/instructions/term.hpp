@@ -112,5 +112,7 @@ const Formula& formula(Body body) {
 // One input, returned as it is: a copy, a fill or a conversion.
 const Formula& identity_formula();
 const Formula& addition_formula();
+// Of x and an origin: their difference, and its square.
+const Formula& moments_formula();
 
 }  // namespace tapewind::detail

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/common/common.hpp"
+#include "tapewind/ops/shaping.hpp"
 
 namespace tapewind {
 namespace {
@@ -23,7 +24,11 @@ bool detail::layers_draw() { return !uninitialized_on; }
 Device detail::device_of_new_layers() { return uninitialized_on.value_or(cpu()); }
 
 Tensor detail::constant_parameter(const Shape& shape, int value) {
-  return full(shape, value, {DType::float32, device_of_new_layers(), true});
+  if (layers_draw()) return full(shape, value, {.requires_grad = true});
+  // One element stands for all, so that loading a model does not hold it twice.
+  require_addressable(shape);
+  Tensor parameter = expand(full({}, value, {DType::float32, *uninitialized_on}), shape).detach();
+  return parameter.set_requires_grad(true);
 }
 
 Tensor detail::uniform_parameter(const Shape& shape, int64_t fan) {

@@ -27,10 +27,10 @@ Tensor reduce(const Tensor& losses, const Tensor& weights, Reduction reduction) 
 Tensor picked_loss(const Tensor& scores, const Tensor& labels, const NllOptions& options) {
   const Tensor counts = ne(labels, options.ignore_index);
   const Tensor classes = where(counts, labels, 0);
-  const Tensor picked = reshape(gather(scores, 1, unsqueeze(classes, 1)), labels.shape());
+  const Tensor picked = widened(reshape(gather(scores, 1, unsqueeze(classes, 1)), labels.shape()));
   const Tensor losses = where(counts, -picked, 0);
   if (!options.weight.defined()) return reduce(losses, counts, options.reduction);
-  const Tensor weights = where(counts, index_select(options.weight, 0, classes), 0);
+  const Tensor weights = where(counts, index_select(widened(options.weight), 0, classes), 0);
   return reduce(weighed(weights, losses), weights, options.reduction);
 }
 
@@ -136,7 +136,9 @@ Shape check_scores(const char* loss, const char* name, const Value& scores, cons
     if (weight.shape() != Shape{classes}) {
       fail("{}: weight is {}, but must be [{}], one per class", loss, weight.shape(), classes);
     }
-    require_alike(loss, name, scores, "weight", value_of(loss, weight));
+    const bool compute_alike = compute_type(weight.dtype()) == compute_type(scores.dtype);
+    (compute_alike ? require_same_device : require_alike)(loss, name, scores, "weight",
+                                                          value_of(loss, weight));
   }
   Shape rows = scores.shape();
   rows.erase(class_axis);
@@ -211,10 +213,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const NllOptions& options) {
-  const auto steps = [&](const Tensor& x, const Tensor& weight) {
-    return loss_of_logarithms(x, target, with_weight(options, weight));
-  };
-  return in_float32(steps, log_probabilities, options.weight);
+  const Tensor loss = loss_of_logarithms(log_probabilities, target, options);
+  return is_half(log_probabilities) ? loss.to(restored(log_probabilities.dtype())) : loss;
 }
 
 }  // namespace tapewind

@@ -65,7 +65,8 @@ Tensor huber_loss(const Tensor& x, const Tensor& target, HuberOptions options) {
   static const Pointwise huber(
       "huber_loss", Typing::floating,
       [](Term error, Term delta) {
-        return where(abs(error) < delta, 0.5 * error * error, delta * (abs(error) - 0.5 * delta));
+        const Term slope = minimum(abs(error), delta);
+        return slope * (abs(error) - 0.5 * slope);
       },
       [](const auto& at) {
         return at.grad * where(abs(at.x) < at.other, at.x, at.other * sign(at.x));

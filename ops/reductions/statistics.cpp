@@ -27,6 +27,13 @@ Tensor product_along(Tensor x, int64_t axis) {
   return x;
 }
 
+std::array<Tensor, 2> plain_moments(const Tensor& x, const Tensor& origin, const Axes& axes) {
+  std::array<Tensor, 2> sums;
+  reduce_terms(Reduce::Kind::sum, moments_formula(), DType::float64,
+               std::array{input_of(x), input_of(origin)}, axes, sums);
+  return sums;
+}
+
 // What (x - origin) is measured in so that no power p of it overflows, and the greatest does not
 // vanish.
 Tensor unit_for_powers(const Tensor& x, const Tensor& origin, const Axes& axes, double p) {
@@ -209,6 +216,8 @@ Tensor detail::count_nonzero(const Tensor& x, const Axes& axes) {
 }
 
 Tensor detail::sum_of_squares(const Tensor& x, const Axes& axes) {
+  // The CPU has a kernel for moments, which is faster than a formula though it finds more.
+  if (x.device() == cpu() && x.numel() >= (1 << 14)) return plain_moments(x, {}, axes)[1];
   return sums_of([](Term a) { return a * a; }, DType::float64, {input_of(x)}, axes)[0];
 }
 
@@ -224,9 +233,6 @@ Moments::Moments(const Tensor& x, const Axes& axes, bool centres) {
   } else if (centres && value.dtype == DType::float32 && value.numel() != 0) {
     origin = mean(corners(value, shape), axes, true);
   }
-  const auto plain = [](Term a, Term from) {
-    return std::array{a - from, (a - from) * (a - from)};
-  };
   const auto scaled = [](Term a, Term from, Term size) {
     const Term deviation = (a - from) / size;
     return std::array{deviation, deviation * deviation};
@@ -234,7 +240,7 @@ Moments::Moments(const Tensor& x, const Axes& axes, bool centres) {
   const std::array sums =
       unit.defined()
           ? sums_of<2>(scaled, DType::float64, {value, input_of(origin), input_of(unit)}, axes)
-          : sums_of<2>(plain, DType::float64, {value, input_of(origin)}, axes);
+          : plain_moments(x, origin, axes);
   total = centres ? sums[0] : Tensor();
   squares = sums[1];
 }

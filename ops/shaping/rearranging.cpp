@@ -23,11 +23,34 @@ Tensor positions_for(const Tensor& x, int64_t start, int64_t stop, int64_t step 
   return arange(start, stop, step, {.device = x.device()});
 }
 
-// For each row of a matrix, the column in which a diagonal crosses it.
-Tensor diagonal_columns(const char* op, const Tensor& x, int64_t diagonal) {
-  if (value_of(op, x).rank() < 2) fail("{}: x is {}, but needs two axes", op, x.shape());
+// Zeroes what lies on one side of a diagonal.
+Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, bool is_lower) {
+  const Value& value = value_of(op, x);
+  if (value.rank() < 2) fail("{}: x is {}, but needs two axes", op, x.shape());
   constexpr int64_t farthest = int64_t{1} << 60;
-  return unsqueeze(positions_for(x, 0, x.size(-2)), 1) + std::clamp(diagonal, -farthest, farthest);
+  diagonal = std::clamp(diagonal, -farthest, farthest);
+  if (const int64_t width = x.size(-1); width > 4 * x.size(-2) + 1024 && !wants_definitions) {
+    // Few columns cross the diagonal. The others are kept or dropped whole.
+    const int64_t first = std::clamp<int64_t>(diagonal, 0, width);
+    const int64_t last = std::clamp<int64_t>(diagonal + x.size(-2), 0, width);
+    const Tensor nothing = expand(zeros({}, options_of(x)), x.shape());
+    return cat({slice(is_lower ? x : nothing, -1, 0, first),
+                triangle(op, slice(x, -1, first, last), diagonal - first, is_lower),
+                slice(is_lower ? nothing : x, -1, last, width)},
+               -1);
+  }
+  const bool is_long = is_floating(value.dtype) && std::max(x.size(-2), x.size(-1)) > (1 << 23);
+  const TensorOptions exact{is_long ? DType::float64 : compute_type(value.dtype), value.device};
+  const Tensor rows = unsqueeze(arange(x.size(-2), exact), 1) + diagonal;
+  const Tensor columns = arange(x.size(-1), exact);
+  const Formula& mask =
+      formula([](Term a, Term low, Term high) { return where(high < low, 0, a); });
+  return record(
+      op,
+      compute(map(mask, *exact.dtype),
+              {value, input_of(is_lower ? columns : rows), input_of(is_lower ? rows : columns)},
+              value),
+      {x}, [=](Backward& step) { return triangle(op, step.grad(), diagonal, is_lower); });
 }
 
 // For an op that repeats elements, axis by axis. Only its gradient adds anything up.
@@ -219,7 +242,7 @@ Tensor repeat_interleave(const Tensor& x, int64_t count, int64_t axis) {
 
 Tensor flip(const Tensor& x, const Axes& axes) {
   const Shape& shape = value_of("flip", x).shape();
-  Tensor result = x.to(x.dtype());
+  Tensor result = x.detach();
   std::array<bool, max_rank> is_flipped{};
   for (const int64_t axis : axes) {
     if (std::exchange(is_flipped[axis_index("flip", axis, shape)], true)) {
@@ -228,17 +251,11 @@ Tensor flip(const Tensor& x, const Axes& axes) {
     if (shape.empty()) continue;
     result = index_select(result, axis, positions_for(x, x.size(axis) - 1, -1, -1));
   }
-  return result;
+  return record("flip", value_or_null(result), {x},
+                [axes](Backward& step) { return flip(step.grad(), axes); });
 }
 
-Tensor tril(const Tensor& x, int64_t diagonal) {
-  const Tensor last = diagonal_columns("tril", x, diagonal);
-  return masked_fill(x, positions_for(x, 0, x.size(-1)) > last, 0);
-}
-
-Tensor triu(const Tensor& x, int64_t diagonal) {
-  const Tensor first = diagonal_columns("triu", x, diagonal);
-  return masked_fill(x, positions_for(x, 0, x.size(-1)) < first, 0);
-}
+Tensor tril(const Tensor& x, int64_t diagonal) { return triangle("tril", x, diagonal, true); }
+Tensor triu(const Tensor& x, int64_t diagonal) { return triangle("triu", x, diagonal, false); }
 
 }  // namespace tapewind

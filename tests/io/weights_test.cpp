@@ -160,17 +160,21 @@ TEST_F(Weights, ChoosesAFoldersFileOrSaysWhyItCannot) {
   EXPECT_EQ(in_folder(), 4);
 }
 
-TEST_F(Weights, AModelTakesOverWhatIsReadWithoutACopy) {
+TEST_F(Weights, LoadingHoldsAtMostOneTensorBeyondTheModel) {
   constexpr int64_t width = 512, tensor_bytes = width * width * 4, layers = 8;
-  nn::Sequential model;
-  for (int i = 0; i < layers; ++i) model.push_back(nn::Linear(width, width, false));
-  io::save_safetensors(at("model.safetensors"), model.state_dict());
+  const auto make = [] {
+    nn::Sequential model;
+    for (int i = 0; i < layers; ++i) model.push_back(nn::Linear(width, width, false));
+    return model;
+  };
+  io::save_safetensors(at("model.safetensors"), make().state_dict());
 
   const int64_t before = memory_usage(cpu()).in_use;
   reset_peak_memory(cpu());
+  const nn::Uninitialized blank;
+  nn::Sequential model = make();
   EXPECT_TRUE(nn::load_matching(model, io::load_weights(folder.path())).missing.empty());
   EXPECT_LE(memory_usage(cpu()).peak - before, (layers + 1) * tensor_bytes);
-  EXPECT_LT(memory_usage(cpu()).in_use - before, tensor_bytes);
 }
 
 }  // namespace

@@ -144,6 +144,25 @@ MapKernel kernel_of(Function /*function*/) {
 }
 
 template <class T>
+struct Power {
+  Vector<T> operator()(Vector<T> base, Vector<T> exponent) const { return pow(base, exponent); }
+};
+
+// The usual exponents skip the tests that `pow` makes of each vector, and give the same bits.
+template <class T>
+void map_power(const Plane& a, const Plane& b, const Plane& c, const Plane& out, int64_t rows,
+               int64_t columns) {
+  using V = Vector<T>;
+  const T exponent = b.row_stride == 0 && b.column_stride == 0 ? *static_cast<const T*>(b.data) : 0;
+  MapKernel kernel = map<T, Power<T>>;
+  if (exponent == 3) kernel = kernel_of<T>([](V x) { return x * x * x; });
+  if (exponent == 4) kernel = kernel_of<T>([](V x) { return (x * x) * (x * x); });
+  if (exponent == -1) kernel = kernel_of<T>([](V x) { return 1 / x; });
+  if (exponent == -2) kernel = kernel_of<T>([](V x) { return 1 / (x * x); });
+  kernel(a, b, c, out, rows, columns);
+}
+
+template <class T>
 void add_map_kernels(KernelsOf<T>& kernels) {
   using V = Vector<T>;
   const auto define = [&]<class Function>(Fn fn, Function /*function*/) {
@@ -160,7 +179,7 @@ void add_map_kernels(KernelsOf<T>& kernels) {
   define(Fn::add, [](V a, V b) { return add(a, b); });
   define(Fn::subtract, [](V a, V b) { return subtract(a, b); });
   define(Fn::multiply, [](V a, V b) { return multiply(a, b); });
-  define(Fn::pow, [](V a, V b) { return pow(a, b); });
+  define(Fn::pow, Power<T>());
   define(Fn::maximum, [](V a, V b) { return maximum(a, b); });
   define(Fn::minimum, [](V a, V b) { return minimum(a, b); });
   define(Fn::less, [](V a, V b) { return a < b ? V{} + 1 : V{}; });
@@ -169,6 +188,7 @@ void add_map_kernels(KernelsOf<T>& kernels) {
   define(Fn::not_equal, [](V a, V b) { return a != b ? V{} + 1 : V{}; });
   define(Fn::where, [](V condition, V a, V b) { return condition != 0 ? a : b; });
   if constexpr (std::is_floating_point_v<T>) {
+    kernels.maps.functions[static_cast<std::size_t>(Fn::pow)] = map_power<T>;
     define(Fn::exp, [](V x) { return exp(x); });
     define(Fn::log, [](V x) { return log(x); });
     define(Fn::sqrt, [](V x) { return sqrt(x); });

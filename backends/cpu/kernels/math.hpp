@@ -362,14 +362,22 @@ inline int64_t integer_power(int64_t base, int64_t exponent) {
   return static_cast<int64_t>(result);
 }
 
+inline std::array<Vector<double>, 2> as_doubles(Vector<float> x) {
+  using Doubles [[gnu::vector_size(2 * vector_bytes)]] = double;
+  const Doubles wide = __builtin_convertvector(x, Doubles);
+  std::array<Vector<double>, 2> halves;
+  std::memcpy(halves.data(), &wide, sizeof wide);
+  return halves;
+}
+
 // Of a base that is not negative. Double precision hides the rounding of the logarithm.
 inline Vector<float> power_through_doubles(Vector<float> base, Vector<float> exponent) {
   using Floats [[gnu::vector_size(vector_bytes / 2)]] = float;
-  const auto bases = std::bit_cast<std::array<Floats, 2>>(base);
-  auto halves = std::bit_cast<std::array<Floats, 2>>(exponent);
+  const std::array bases = as_doubles(base);
+  const std::array exponents = as_doubles(exponent);
+  std::array<Floats, 2> halves;
   unroll<2>([&](int i) {
-    const auto wide = [](Floats x) { return __builtin_convertvector(x, Vector<double>); };
-    halves[i] = __builtin_convertvector(exp(wide(halves[i]) * log(wide(bases[i]))), Floats);
+    halves[i] = __builtin_convertvector(exp(exponents[i] * log(bases[i])), Floats);
   });
   return std::bit_cast<Vector<float>>(halves);
 }

@@ -1,9 +1,41 @@
-// Standardising one row, and the gradient of that.
+// The moments of one row, standardising it, and the gradient of that.
 #include "backends/cpu/kernels/folds.hpp"
+#include "backends/cpu/kernels/halves.hpp"
 
 namespace tapewind::detail::cpu_backend {
 namespace TAPEWIND_LEVEL {
 namespace {
+
+template <class From>
+[[gnu::flatten]] std::array<double, 2> moments(const void* first, int64_t length, double origin) {
+  using V = Vector<double>;
+  const auto* const x = static_cast<const From*>(first);
+  std::array<V, 4> totals{};
+  std::array<V, 4> squares{};
+  const auto add_terms = [&](int64_t at, int64_t count, int chain) {
+    const std::array halves = as_doubles(load_as<float>(x + at, count));
+    unroll<2>([&](int i) {
+      V deviation = halves[i] - origin;
+      if (count != lanes<float>) deviation = padded(deviation, count - i * lanes<double>, 0.0);
+      totals[chain + i] += deviation;
+      squares[chain + i] = multiply_add(deviation, deviation, squares[chain + i]);
+    });
+  };
+  int64_t at = 0;
+  for (; at + 2 * lanes<float> <= length; at += 2 * lanes<float>) {
+    unroll<2>([&](int i) { add_terms(at + i * lanes<float>, lanes<float>, 2 * i); });
+  }
+  for (; at < length; at += lanes<float>) add_terms(at, std::min(lanes<float>, length - at), 0);
+  const auto total = [](const std::array<V, 4>& sums) {
+    return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  };
+  return {total(totals), total(squares)};
+}
+
+template <class... Types>
+void add_moment_kernels(Kernels& kernels) {
+  ((kernels.moments[static_cast<std::size_t>(dtype_for<Types>)] = moments<Types>), ...);
+}
 
 // The second mean removes the rounding error of the first.
 template <class T>
@@ -61,6 +93,7 @@ void add_norm_kernels(KernelsOf<T>& kernels) {
 
 template <>
 void install_norms<Level::TAPEWIND_LEVEL>(Kernels& kernels) {
+  TAPEWIND_LEVEL::add_moment_kernels<BFloat16, Float16, float>(kernels);
   TAPEWIND_LEVEL::add_norm_kernels(kernels.float32);
   TAPEWIND_LEVEL::add_norm_kernels(kernels.float64);
 }

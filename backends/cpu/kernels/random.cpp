@@ -1,5 +1,5 @@
-// Uniform random numbers, from many of the generator's blocks side by side.
-#include "backends/cpu/kernels/vector.hpp"
+// Random numbers, from many of the generator's blocks side by side.
+#include "backends/cpu/kernels/math.hpp"
 #include "core/instructions/philox.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -31,12 +31,28 @@ namespace {
   }
 }
 
+// As philox::normal, two vectors at a time.
+[[gnu::flatten]] void make_normal(float* draws, int64_t count) {
+  using V = Vector<float>;
+  for (int64_t at = 0; at < count; at += 2 * lanes<float>) {
+    const V first = load(draws + at);
+    const V second = load(draws + at + lanes<float>);
+    const V radius = sqrt(-2 * log(1 - interleave<1, false>(first, second)));
+    const V angle = constant<V>(2 * std::numbers::pi) * interleave<1, true>(first, second);
+    const V x = radius * cos(angle);
+    const V y = radius * sin(angle);
+    store(draws + at, interleave<1, false>(x, y));
+    store(draws + at + lanes<float>, interleave<1, true>(x, y));
+  }
+}
+
 }  // namespace
 }  // namespace TAPEWIND_LEVEL
 
 template <>
 void install_random<Level::TAPEWIND_LEVEL>(Kernels& kernels) {
   kernels.uniform = TAPEWIND_LEVEL::uniform;
+  kernels.make_normal = TAPEWIND_LEVEL::make_normal;
 }
 
 }  // namespace tapewind::detail::cpu_backend

@@ -217,6 +217,12 @@ struct Kernels {
   static constexpr int64_t uniform_run = 256;
   // The float32 elements of a uniform Random, for the run with this number.
   void (*uniform)(std::uint64_t seed, std::uint64_t stream, int64_t run, float* out);
+  // Turns uniform draws into normal ones. It goes on to the next multiple of 32.
+  void (*make_normal)(float* draws, int64_t count);
+
+  // By the type of x: the sums of x - origin and of its square. Null unless it is a narrower real.
+  using Moments = std::array<double, 2> (*)(const void* x, int64_t length, double origin);
+  std::array<Moments, dtype_count> moments;
 };
 
 // Each file in kernels/ defines one of these, for the level that it is being compiled for.

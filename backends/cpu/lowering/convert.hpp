@@ -32,6 +32,15 @@ decltype(auto) with_type(DType dtype, Body body) {
   return dtype == DType::uint8 ? body(std::uint8_t{}) : body(bool{});
 }
 
+// Calls body(an unsigned integer as large as an element).
+template <class Body>
+void with_bits_of(DType dtype, Body body) {
+  const std::size_t bytes = size_of(dtype);
+  if (bytes == 1) return body(std::uint8_t{});
+  if (bytes == 2) return body(std::uint16_t{});
+  bytes == 4 ? body(std::uint32_t{}) : body(std::uint64_t{});
+}
+
 template <class T>
 T read_as(const void* element, DType dtype) {
   const auto read = [&]<class From>(From value) {
@@ -52,6 +61,9 @@ void write_as(void* element, DType dtype, T value) {
   }
   with_type(dtype, write);
 }
+
+// A kernel takes longer to start on a shorter row than to run.
+inline constexpr int64_t short_row = 8;
 
 // Copies its first operand to `out`. Unlike other map kernels it takes any strides.
 MapKernel converter(DType from, DType to);

@@ -34,12 +34,16 @@ struct Pairing {
   template <class Body>
   std::optional<Fault> visit(Body body) && {
     coalesce(shape, strides);
-    if (shape.empty()) shape.push_back(1);
-    const std::size_t last = shape.size() - 1;
+    while (shape.size() < 2) shape.push_back(1);
+    if (shape.back() == 1) {
+      std::swap(shape[0], shape[1]);
+      for (Strides& steps : strides) std::swap(steps[0], steps[1]);
+    }
+    const std::size_t down = shape.size() - 2;
     std::optional<Fault> fault;
     for (Strides position{};;) {
-      visit_line(shape[last], strides[0][last], strides[1][last], strides[2][last], body, fault);
-      std::size_t axis = last;
+      visit_plane(down, body, fault);
+      std::size_t axis = down;
       for (; axis > 0 && ++position[axis - 1] == shape[axis - 1]; --axis) {
         advance(axis - 1, 1 - std::exchange(position[axis - 1], 0));
       }
@@ -49,27 +53,45 @@ struct Pairing {
   }
 
   template <class Body>
-  void visit_line(int64_t length, int64_t plain_step, int64_t index_step, int64_t indexed_step,
-                  Body body, std::optional<Fault>& fault) const {
+  void visit_plane(std::size_t down, Body body, std::optional<Fault>& fault) const {
     // Copies, or each store might change them for all the compiler knows.
-    const auto [plain, indices, indexed, most, stride] =
-        std::tuple(here, index, there, limit, axis_stride);
-    if (index_step == 0 && plain_step == 1 && indexed_step == 1 && *indices >= 0 &&
-        *indices < most) {
-      T* const row = indexed + *indices * stride;  // A whole row, in a loop that vectorises.
-      for (int64_t i = 0; i < length; ++i) body(plain[i], row[i]);
-      return;
-    }
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t value = indices[i * index_step];
-      if (value >= 0 && value < most) [[likely]] {
-        body(plain[i * plain_step], indexed[value * stride + i * indexed_step]);
+    const auto [rows, length, most, stride] =
+        std::tuple(shape[down], shape.back(), limit, axis_stride);
+    auto plain = Matrix<T>{here, strides[0][down], strides[0][down + 1]};
+    auto indices = Matrix<const int64_t>{index, strides[1][down], strides[1][down + 1]};
+    auto indexed = Matrix<T>{there, strides[2][down], strides[2][down + 1]};
+    const bool is_dense = length >= short_row && plain.column_stride == 1;
+    const bool takes_rows = is_dense && indices.column_stride == 0 && indexed.column_stride == 1;
+    const bool mirrors = is_dense && indices.row_stride == 0 && indexed.column_stride == 0 &&
+                         stride == 1 && counts_down(indices, length);
+    for (int64_t row = 0; row < rows; ++row, plain = plain.from(1, 0), indices = indices.from(1, 0),
+                 indexed = indexed.from(1, 0)) {
+      // The first two loops vectorise.
+      if (const int64_t first = *indices.data;
+          (takes_rows || mirrors) && first >= 0 && first < most) {
+        T* const line = indexed.data + first * stride;
+        for (int64_t i = 0; takes_rows && i < length; ++i) body(plain.data[i], line[i]);
+        for (int64_t i = 0; mirrors && i < length; ++i) body(plain.data[i], line[-i]);
         continue;
       }
-      if (!fault) fault = {Fault::Kind::index, value, most};
-      T stand_in{};
-      body(plain[i * plain_step], stand_in);
+      for (int64_t i = 0; i < length; ++i) {
+        const int64_t value = *indices.at(0, i);
+        if (value >= 0 && value < most) [[likely]] {
+          body(*plain.at(0, i), indexed.at(0, i)[value * stride]);
+          continue;
+        }
+        if (!fault) fault = {Fault::Kind::index, value, most};
+        T stand_in{};
+        body(*plain.at(0, i), stand_in);
+      }
     }
+  }
+
+  // To 0, as the indices of a flip do.
+  static bool counts_down(Matrix<const int64_t> indices, int64_t length) {
+    int64_t i = 0;
+    while (i < length && *indices.at(0, i) == length - 1 - i) ++i;
+    return i == length;
   }
 
   Shape shape;
@@ -116,15 +138,6 @@ void scatter(std::size_t axis, const Instruction& instruction, Body body) {
   const Operand& output = instruction.outputs[0];
   copy(instruction.inputs[2], output);
   for_each_pair<T>({instruction.inputs[0], instruction.inputs[1], output, axis}, axis, body);
-}
-
-// Calls body(an unsigned integer as large as an element).
-template <class Body>
-void with_bits_of(DType dtype, Body body) {
-  const std::size_t bytes = size_of(dtype);
-  if (bytes == 1) return body(std::uint8_t{});
-  if (bytes == 2) return body(std::uint16_t{});
-  bytes == 4 ? body(std::uint32_t{}) : body(std::uint64_t{});
 }
 
 }  // namespace

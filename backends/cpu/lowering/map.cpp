@@ -86,39 +86,106 @@ bool map_call_by_call(const Formula& formula, Operands inputs, Operands outputs)
   return true;
 }
 
-// Rows are counted through all planes.
-template <class T>
-void map_part(Program<T>& program, const LoopNest& nest, Range rows, Range columns) {
+// Calls run(streams, rows, columns) for each plane's share. Rows are counted through all planes.
+template <class Run>
+void map_part(const LoopNest& nest, Range rows, Range columns, const Run& run) {
   if (rows.begin == 0 && columns.begin == 0 && nest.planes() == 1) {
-    return program.run(nest.streams(), rows.size(), columns.size());
+    return run(nest.streams(), rows.size(), columns.size());
   }
   Streams streams;
   for (int64_t next = rows.begin; next < rows.end;) {
     const int64_t row = next % nest.rows();
     const int64_t count = std::min(nest.rows() - row, rows.end - next);
     nest.locate(next / nest.rows(), row, columns.begin, streams);
-    program.run(streams, count, columns.size());
+    run(streams, count, columns.size());
     next += count;
   }
+}
+
+// Calls body(rows, columns) for each thread's part.
+template <class Body>
+void share_out(const LoopNest& nest, int64_t work_per_element, const Body& body) {
+  constexpr int64_t line = 16;
+  const Range rows{0, nest.planes() * nest.rows()};
+  const Range columns{0, nest.columns()};
+  const int64_t work = rows.size() * columns.size() * work_per_element;
+  if (rows.size() < 8 && columns.size() > rows.size() * line) {
+    parallel_for(columns.size(), line, work, [&](Range part) { body(rows, part); });
+  } else {
+    parallel_for(rows.size(), 1, work, [&](Range part) { body(part, columns); });
+  }
+}
+
+// Any function of one or two bools is c0 ^ (c1 & a) ^ (c2 & b) ^ (c3 & a & b).
+void map_bools(const Formula& formula, const LoopNest& nest) {
+  const std::size_t count = formula.input_count();
+  std::array<std::uint8_t, 4> c{};
+  const Layout scalar;
+  for (std::size_t i = 0; i < c.size(); ++i) {
+    const std::array bits{Operand::number(i % 2), Operand::number(i / 2)};
+    const Operand truth = Operand::array(&c[i], scalar, DType::boolean);
+    map_one_element<int64_t>(formula, Operands(bits).first(count), {&truth, 1});
+  }
+  c[3] ^= c[0] ^ c[1] ^ c[2];
+  c[1] ^= c[0];
+  c[2] ^= c[0];
+  const auto run = [c, count](const Streams& streams, int64_t rows, int64_t columns) {
+    const auto [c0, c1, c2, c3] = c;
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto line = [&](std::size_t i) {
+        return static_cast<std::uint8_t*>(streams[i].from(row, 0).data);
+      };
+      const auto apply = [=, a = line(0), b = line(count - 1), out = line(count)](
+                             auto a_step, auto b_step, auto out_step) {
+        for (int64_t i = 0; i < columns; ++i) {
+          const std::uint8_t p = a[i * a_step];
+          const std::uint8_t q = b[i * b_step];
+          out[i * out_step] = c0 ^ (c1 & p) ^ (c2 & q) ^ (c3 & p & q);
+        }
+      };
+      const std::array steps{streams[0].plane.column_stride, streams[count - 1].plane.column_stride,
+                             streams[count].plane.column_stride};
+      constexpr std::integral_constant<int64_t, 1> one;
+      steps == std::array<int64_t, 3>{1, 1, 1} ? apply(one, one, one)
+                                               : apply(steps[0], steps[1], steps[2]);
+    }
+  };
+  share_out(nest, 1, [&](Range rows, Range columns) { map_part(nest, rows, columns, run); });
+}
+
+// It needs no arithmetic, unless it transposes, which a Program does in squares.
+bool is_plain_copy(const Formula& formula, DType compute, const Streams& streams) {
+  return formula.nodes().empty() && formula.input_count() == 1 && formula.results().size() == 1 &&
+         streams[0].dtype == streams[1].dtype && compute_type(streams[0].dtype) == compute &&
+         (streams[0].plane.column_stride <= 1 || streams[0].plane.row_stride != 1);
 }
 
 template <class T>
 [[gnu::noinline]] void map_arrays(const Formula& formula, Operands inputs, Operands outputs) {
   const LoopNest nest = LoopNest::merged(inputs, outputs);
-  const Range rows{0, nest.planes() * nest.rows()};
-  const Range columns{0, nest.columns()};
-  const int64_t work = rows.size() * columns.size() * work_per_element(formula);
-  const bool commits = may_commit();
-  const auto map_here = [&](Range some_rows, Range some_columns) {
-    Program<T> program(formula, nest.streams(), commits);
-    map_part(program, nest, some_rows, some_columns);
-  };
-  constexpr int64_t line = pool::alignment / sizeof(T);
-  if (rows.size() < 8 && columns.size() > rows.size() * line) {
-    parallel_for(columns.size(), line, work, [&](Range part) { map_here(rows, part); });
-  } else {
-    parallel_for(rows.size(), 1, work, [&](Range part) { map_here(part, columns); });
+  if (is_plain_copy(formula, dtype_of<T>(), nest.streams())) {
+    const MapKernel move = converter(inputs[0].dtype, inputs[0].dtype);
+    const auto run = [move](const Streams& at, int64_t rows, int64_t columns) {
+      move(at[0].plane, at[0].plane, at[0].plane, at[1].plane, rows, columns);
+    };
+    return share_out(nest, 1,
+                     [&](Range rows, Range columns) { map_part(nest, rows, columns, run); });
   }
+  const auto is_bool = [](const Operand& operand) { return operand.dtype == DType::boolean; };
+  if (std::is_integral_v<T> && outputs.size() == 1 && is_bool(outputs[0]) &&
+      (inputs.size() == 1 || inputs.size() == 2) && is_bool(inputs.front()) &&
+      is_bool(inputs.back())) {
+    return map_bools(formula, nest);
+  }
+  const bool commits = may_commit();
+  const int64_t short_length =
+      nest.columns() < short_row && nest.rows() > 2 * short_row ? nest.columns() : 0;
+  share_out(nest, work_per_element(formula), [&](Range rows, Range columns) {
+    Program<T> program(formula, nest.streams(), commits, short_length);
+    map_part(nest, rows, columns, [&](const Streams& at, int64_t height, int64_t width) {
+      program.run(at, height, width);
+    });
+  });
 }
 
 }  // namespace

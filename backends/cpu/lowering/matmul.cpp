@@ -210,7 +210,7 @@ bool multiply_if_thin(const Instruction& instruction) {
   const Operand& large = instruction.inputs[is_mirrored ? 0 : 1];
   const int64_t m = result.shape[is_mirrored ? 1 : 0];
   const bool is_thin = is_half(large.dtype) ? m <= 16 && large.layout->numel >= 1024
-                                            : m > 1 && m <= 8 && large.layout->numel >= (1 << 18);
+                                            : m <= 8 && large.layout->numel >= (1 << 18);
   if (!is_thin) return false;
   const auto oriented = [&](const Operand& factor) {
     return is_mirrored ? transposed(*factor.layout, 0, 1) : *factor.layout;

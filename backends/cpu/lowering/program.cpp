@@ -4,8 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "backends/cpu/lowering/convert.hpp"
-
 namespace tapewind::detail::cpu_backend {
 namespace {
 
@@ -23,8 +21,10 @@ bool has_one_use(const Formula& formula, Register value) {
 }  // namespace
 
 template <class T>
-Program<T>::Program(const Formula& formula, const Streams& streams, bool commits)
-    : input_count_(formula.input_count()),
+Program<T>::Program(const Formula& formula, const Streams& streams, bool commits,
+                    int64_t short_length)
+    : short_length_(short_length),
+      input_count_(formula.input_count()),
       stream_count_(input_count_ + formula.results().size()),
       next_place_(static_cast<Place>(input_count_ + formula.nodes().size())) {
   take_inputs(streams);
@@ -56,7 +56,7 @@ void Program<T>::take_inputs(const Streams& streams) {
     storage_[input] = Storage::stream;
     if (stream.is_uniform) {
       make_uniform(input, read_as<T>(stream.plane.data, stream.dtype));
-    } else if (stream.dtype != dtype_of<T>() || stream.plane.column_stride > 1) {
+    } else if (!suits_kernels(stream)) {
       transposes_ = transposes_ || (stream.plane.column_stride > 1 && stream.plane.row_stride == 1);
       place_of_register_[input] =
           add_call(converter(stream.dtype, dtype_of<T>()), {input, input, input}, next_place_++);
@@ -152,7 +152,7 @@ void Program<T>::take_results(const Formula& formula, const Streams& streams) {
 template <class T>
 bool Program<T>::can_write_directly(Place value, const Stream& output,
                                     const Streams& streams) const {
-  if (storage_[value] != Storage::undecided || output.dtype != dtype_of<T>() ||
+  if (storage_[value] != Storage::undecided || !suits_kernels(output) ||
       output.plane.column_stride != 1) {
     return false;
   }

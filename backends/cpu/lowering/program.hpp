@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "backends/cpu/kernels/table.hpp"
+#include "backends/cpu/lowering/convert.hpp"
 #include "backends/cpu/lowering/loop_nest.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -15,8 +15,8 @@ template <class T>
 class Program {
  public:
   // Whatever depends on uniform inputs alone is computed here, once. Unless it `commits`, each
-  // commit keeps its old value.
-  Program(const Formula& formula, const Streams& streams, bool commits);
+  // commit keeps its old value. `short_length` is that of the rows, if they are many and short.
+  Program(const Formula& formula, const Streams& streams, bool commits, int64_t short_length = 0);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -50,6 +50,14 @@ class Program {
   void make_uniform(Place place, T value);
   Place add_call(MapKernel kernel, const std::array<Place, 3>& operands, Place target);
 
+  // Whether kernels can work on it where it lies. Short rows are better laid end to end.
+  bool suits_kernels(const Stream& stream) const {
+    const auto [data, row_stride, column_stride] = stream.plane;
+    return stream.dtype == dtype_of<T>() && column_stride <= 1 &&
+           (short_length_ == 0 || (row_stride == short_length_ && column_stride == 1));
+  }
+
+  int64_t short_length_;
   std::size_t input_count_;
   std::size_t stream_count_;
   Place next_place_;

@@ -35,10 +35,18 @@ void fill(const Instruction& instruction, Draw draw) {
 template <class Body>
 void for_each_run(std::uint64_t seed, std::uint64_t stream, Range elements, Body body) {
   constexpr int64_t length = Kernels::uniform_run;
-  std::array<float, length> draws;
+  constexpr int64_t per_block = philox::per_block<float>;
+  std::array<float, length> draws{};
   for (int64_t at = elements.begin, count = 0; at < elements.end; at += count) {
-    chosen_kernels().uniform(seed, stream, at / length, draws.data());
     count = std::min(length - at % length, elements.end - at);
+    if (count >= length / 4) {
+      chosen_kernels().uniform(seed, stream, at / length, draws.data());
+    } else {
+      for (int64_t block = at / per_block; block * per_block < at + count; ++block) {
+        philox::uniform(philox::block(seed, stream, static_cast<philox::Wide>(block)),
+                        &draws[block * per_block % length]);
+      }
+    }
     body(at, draws.data() + at % length, count);
   }
 }
@@ -47,16 +55,18 @@ void fill_from_floats(Random::Kind kind, const Instruction& instruction) {
   const auto seed = instruction.inputs[0].as<std::uint64_t>();
   const auto stream = instruction.inputs[1].as<std::uint64_t>();
   const Operand& out = instruction.outputs[0];
-  parallel_for(out.layout->numel, Kernels::uniform_run, 8 * out.layout->numel, [&](Range part) {
-    if (kind == Random::Kind::uniform) {
-      return draw_uniform(seed, stream, part.begin, part.size(), out.data<float>() + part.begin);
+  const auto take = [&](int64_t first, float* draws, int64_t count) {
+    if (kind == Random::Kind::bernoulli) {
+      std::transform(
+          draws, draws + count, out.data<std::uint8_t>() + first,
+          [least = instruction.inputs[2].as<float>()](float draw) { return draw >= least; });
+      return;
     }
-    const auto least = instruction.inputs[2].as<float>();
-    for_each_run(seed, stream, part, [&](int64_t first, const float* draws, int64_t count) {
-      std::transform(draws, draws + count, out.data<std::uint8_t>() + first,
-                     [least](float draw) { return draw >= least; });
-    });
-  });
+    if (kind == Random::Kind::normal) chosen_kernels().make_normal(draws, count);
+    std::copy_n(draws, count, out.data<float>() + first);
+  };
+  parallel_for(out.layout->numel, Kernels::uniform_run, 8 * out.layout->numel,
+               [&](Range part) { for_each_run(seed, stream, part, take); });
 }
 
 }  // namespace
@@ -70,9 +80,7 @@ void draw_uniform(std::uint64_t seed, std::uint64_t stream, int64_t first, int64
 }
 
 void execute(const Random& random, const Instruction& instruction) {
-  const Operand& out = instruction.outputs[0];
-  const bool is_long = out.dtype == DType::float32 && out.layout->numel >= Kernels::uniform_run / 4;
-  if (random.kind == Random::Kind::bernoulli || (random.kind == Random::Kind::uniform && is_long)) {
+  if (random.kind == Random::Kind::bernoulli || instruction.outputs[0].dtype == DType::float32) {
     return fill_from_floats(random.kind, instruction);
   }
   if (random.kind == Random::Kind::integer) {
@@ -82,10 +90,8 @@ void execute(const Random& random, const Instruction& instruction) {
       philox::integers(bits, low, high, out);
     });
   }
-  with_floating_type(instruction.compute, [&]<class T>(T) {
-    if (random.kind == Random::Kind::normal) return fill<T>(instruction, philox::normal<T>);
-    fill<T>(instruction, [](philox::Block bits, T* out) { philox::uniform(bits, out); });
-  });
+  if (random.kind == Random::Kind::normal) return fill<double>(instruction, philox::normal<double>);
+  fill<double>(instruction, [](philox::Block bits, double* out) { philox::uniform(bits, out); });
 }
 
 }  // namespace tapewind::detail::cpu_backend

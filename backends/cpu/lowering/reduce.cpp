@@ -259,6 +259,7 @@ class TermReducer {
       views[i] = {box.shape, strides};
       inputs[i] = Operand::array(plane_at(inputs_[i], first).data, views[i], inputs_[i].dtype);
     }
+    if (sum_moments(inputs[0], inputs[inputs_.size() - 1], targets)) return;
     const Layout dense(box.shape);
     const std::size_t count = formula_.results().size();
     const Scratch<T> terms(dense.numel * static_cast<int64_t>(count));
@@ -270,6 +271,46 @@ class TermReducer {
     for (std::size_t i = 0; i < count; ++i) {
       reduce_contiguous(reduce_, outputs[i].data<const T>(), dense, targets[i]);
     }
+  }
+
+  // Norms spend their time here, so lines that have one origin are summed in registers.
+  bool sum_moments(const Operand& x, const Operand& origin, const Targets& targets) const {
+    const auto kernel = chosen_kernels().moments[static_cast<std::size_t>(x.dtype)];
+    if (!std::is_same_v<T, double> || reduce_.kind != Reduce::Kind::sum || kernel == nullptr ||
+        formula_ != moments_formula())
+      return false;
+    const Strides origin_strides = origin.is_array() ? origin.layout->strides : Strides{};
+    Shape outer = x.shape();
+    int64_t length = 1;
+    for (std::size_t axis = outer.size(); axis-- > 0;) {
+      const bool joins =
+          is_reduced(axis) && x.layout->strides[axis] == length && origin_strides[axis] == 0;
+      if (outer[axis] != 1 && !joins) break;
+      length *= std::exchange(outer[axis], 1);
+    }
+    if (length < 16) return false;
+
+    const Layout lines(outer);
+    const Scratch<T> sums(2 * lines.numel);
+    const auto offset = [&](const Strides& strides, int64_t line) {
+      int64_t total = 0;
+      for (std::size_t axis = outer.size(); axis-- > 0; line /= outer[axis])
+        total += line % outer[axis] * strides[axis];
+      return total;
+    };
+    for (int64_t line = 0; line < lines.numel; ++line) {
+      const double centre =
+          origin.is_array()
+              ? read_as<double>(plane_at(origin, offset(origin_strides, line)).data, origin.dtype)
+              : origin.as<double>();
+      const auto [total, squares] =
+          kernel(plane_at(x, offset(x.layout->strides, line)).data, length, centre);
+      sums.data()[line] = static_cast<T>(total);
+      sums.data()[lines.numel + line] = static_cast<T>(squares);
+    }
+    for (const int i : {0, 1})
+      reduce_contiguous<T>(reduce_, sums.data() + i * lines.numel, lines, targets[i]);
+    return true;
   }
 
   Reduce reduce_;

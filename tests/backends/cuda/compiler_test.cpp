@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "backends/cuda/gpu.hpp"
+#include "backends/cuda/lowering/attention.hpp"
 #include "backends/cuda/lowering/lower.hpp"
 #include "backends/cuda/lowering/recurrent.hpp"
 #include "backends/cuda/plan/launches.hpp"
@@ -244,13 +245,23 @@ TEST(SmallerCards, CompileAFloat64LstmOfManySequences) {
   }
 }
 
+// Heads that are too wide for a card's kernels are left to the op's composition.
+bool is_asked_of(const Target& card, const detail::Schedule& schedule) {
+  const detail::Instruction& first = schedule.stages[0][0];
+  if (!std::holds_alternative<detail::Attention>(first.operation)) return true;
+  const int64_t width = std::max(first.inputs[1].shape().back(), first.inputs[2].shape().back());
+  return fits_attention_kernels(first.inputs[0].dtype, width, card);
+}
+
 TEST(SmallerCards, TakeEveryOtherCase) {
   for (const Case& one : instruction_cases()) {
     if (one.name.starts_with("recurrent")) continue;  // Some are cuDNN's there, which needs a GPU.
     Workload workload;
     one.build(workload);
-    for (const Target& card : smaller_cards)
+    for (const Target& card : smaller_cards) {
+      if (!is_asked_of(card, *workload.schedule())) continue;
       EXPECT_NO_THROW(launches_for(workload, card)) << one.name;
+    }
   }
 }
 

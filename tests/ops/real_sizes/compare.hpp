@@ -37,8 +37,10 @@ inline void expect_as_defined(const Computation& op, const Computation& definiti
       inputs.push_back(given.to(dtype).to(type).to(place).detach().set_requires_grad());
     manual_seed(77);
     Tensors all{call(inputs)};
-    manual_seed(78);
-    if (!upstream.defined()) upstream = randn(all[0].shape()).to(dtype);
+    if (!upstream.defined()) {
+      manual_seed(78);
+      upstream = randn(all[0].shape()).to(dtype);
+    }
     all[0].backward(upstream.to(all[0].dtype()).to(place));
     for (const Tensor& input : inputs) all.push_back(input.grad());
     return all;

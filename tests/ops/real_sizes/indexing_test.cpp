@@ -116,5 +116,27 @@ TEST_P(LongLines, ReportABadIndexFromAnyThread) {
       "index 100 is out of range"));
 }
 
+TEST_P(LongLines, TrianglesAndFlipsOfWideMatrices) {
+  const Tensor x = randn({2, 3, 2000}, on_device());
+  const Tensor above =
+      arange(2000, {.device = device()}) - unsqueeze(arange(3, {.device = device()}), 1);
+  for (const int64_t diagonal : {-5, -1, 0, 700, 1998, 2005}) {
+    EXPECT_TRUE(matches(tril(x, diagonal), where(above <= diagonal, x, 0), 0));
+    EXPECT_TRUE(matches(triu(x, diagonal), where(above >= diagonal, x, 0), 0));
+  }
+  const Tensor counts = expand(arange(2000, {.device = device()}), {3, 2000});
+  EXPECT_TRUE(matches(flip(counts * 1, -1), 1999 - counts, 0));
+}
+
+TEST_P(LongLines, LogicOnBoolsIsThatOnNumbers) {
+  const Tensor a = randint(0, 2, {300, 70}, {.device = device()});
+  for (const Tensor& b : {flip(a, 0), a[0], slice(a, 1, 0, 1), a[0][0]}) {
+    EXPECT_TRUE(matches(logical_and(a > 0, b > 0), a * b > 0, 0));
+    EXPECT_TRUE(matches(logical_xor(a > 0, logical_not(b > 0)), eq(a, b), 0));
+    EXPECT_TRUE(matches(transpose(a > 0, 0, -1) < transpose(expand(b > 0, a.shape()), 0, -1),
+                        transpose(a < b, 0, -1), 0));
+  }
+}
+
 }  // namespace
 }  // namespace tapewind::test
