@@ -35,6 +35,9 @@ struct Traits {
   std::size_t own_outputs = 0;  // Likewise, those after the formula's.
   // Bit i says that input i may have any floating-point type, whatever the others have.
   std::uint32_t converted_inputs = 0;
+  // Axis 0 of every array numbers items that have nothing to do with each other. `vmap` then needs
+  // no rule for the kind.
+  bool has_items = false;
 };
 
 // outputs[i] = the formula's i-th result, element by element.
@@ -163,7 +166,7 @@ struct RowNormBackward {
 // sees no key gives zeros. Queries, keys, values, the result and their gradients have one type,
 // which may be 16-bit. Outputs too may have any strides, but all are dense along their last axis.
 struct Attention {
-  static constexpr Traits traits{.name = "attention", .halves = Halves::taken};
+  static constexpr Traits traits{.name = "attention", .halves = Halves::taken, .has_items = true};
   bool causal = false;  // Query i sees keys 0 to i + offset.
   // Each weight is zeroed where a `bernoulli` Random over [batch, heads, queries, keys] is false,
   // and else divided by 1 - dropout.
@@ -191,7 +194,8 @@ struct Attention {
 
 // Inputs: Attention's, then those below. Outputs: the gradients of query, key and value.
 struct AttentionBackward {
-  static constexpr Traits traits{.name = "attention backward", .halves = Halves::taken};
+  static constexpr Traits traits{
+      .name = "attention backward", .halves = Halves::taken, .has_items = true};
   Attention forward;
   bool operator==(const AttentionBackward&) const = default;
 
@@ -370,7 +374,7 @@ struct Convolution {
 // row * width + column. NaN is the greatest. No window is dilated, or all padding. The images
 // and their maxima may be 16-bit.
 struct MaxPool {
-  static constexpr Traits traits{.name = "max pool", .halves = Halves::taken};
+  static constexpr Traits traits{.name = "max pool", .halves = Halves::taken, .has_items = true};
   std::uint16_t height = 1, width = 1;  // Of a window.
   Sliding down{}, across{};
   bool operator==(const MaxPool&) const = default;

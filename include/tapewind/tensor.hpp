@@ -190,6 +190,8 @@ class Tensor {
   detail::Variable* variable_ = nullptr;
 };
 
+using Tensors = std::vector<Tensor>;
+
 /// The values, with the middle of long axes left out, then shape, type and device.
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
