@@ -150,6 +150,9 @@ class Tensor {
     return (*this)[detail::whole_number("operator[]", static_cast<double>(index))];
   }
 
+  /// The last two axes swapped: the transpose of each matrix.
+  Tensor mT() const;  // NOLINT(readability-identifier-naming): NumPy's and PyTorch's name
+
   /// Whether it is on the tape: a leaf that collects gradients, or a recorded result of one.
   bool requires_grad() const;
   /// Makes a floating-point leaf collect gradients, or stop doing so. A *leaf* is a tensor that is

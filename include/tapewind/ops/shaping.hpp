@@ -80,4 +80,9 @@ Tensor flip(const Tensor& x, const Axes& axes);
 Tensor tril(const Tensor& x, int64_t diagonal = 0);
 Tensor triu(const Tensor& x, int64_t diagonal = 0);
 
+/// The main diagonal of the last two axes: [..., rows, columns] gives [..., the lesser of the two].
+Tensor diagonal(const Tensor& x);
+/// The way back: [..., n] gives [..., n, n], with zeros off the diagonal.
+Tensor diag_embed(const Tensor& x);
+
 }  // namespace tapewind
