@@ -13,7 +13,8 @@ using namespace detail;
 namespace {
 
 bool holds_nan(const Tensor& x) {
-  return x.defined() && is_floating(x.dtype()) && any(isnan(x.detach())).item<bool>();
+  return x.defined() && is_floating(x.dtype()) &&
+         any(isnan(make_tensor(of_all_members(value_of("anomaly", x))))).item<bool>();
 }
 
 class NanDetector final : public Observer {

@@ -52,9 +52,13 @@ std::vector<Tensor> grad(const Tensor& scalar, const std::vector<Tensor>& inputs
     if (variable_of("grad", inputs[i]).edge) continue;
     fail("grad: input {} needs no gradient; call set_requires_grad() on it before it is used", i);
   }
-  std::vector<Tensor> gradients = walk_to(inputs, {&root, 1}, options, Unreached::refuse);
+  std::vector<Tensor> gradients = walk_to(
+      inputs, {&root, 1}, options, options.allow_unused ? Unreached::allow : Unreached::refuse);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!gradients[i].defined()) gradients[i] = zeros_like(inputs[i]);
+    if (!gradients[i].defined()) {
+      if (options.allow_unused && !descends_from({&root, 1}, inputs[i])) continue;
+      gradients[i] = zeros_like(inputs[i]);
+    }
     if (options.create_graph) gradients[i] = with_lineage(gradients[i], {&root, 1});
   }
   return gradients;

@@ -3,8 +3,11 @@
 #include <string>
 #include <unordered_map>
 
+#include "autograd/batch_axes.hpp"
+#include "autograd/walk.hpp"
 #include "ops/common/common.hpp"
 #include "tapewind/autograd/custom.hpp"
+#include "tapewind/factories.hpp"
 
 namespace tapewind {
 
@@ -33,7 +36,7 @@ class Provenance final : Observer {
   }
 
   Sources sources_of(const Value& value) const {
-    const auto found = marks_.find(value.buffer.get());
+    const auto found = marks_.find(storage_of(value).get());
     return found != marks_.end() ? found->second.sources : Sources();
   }
   const Sources& escaped() const { return escaped_; }
@@ -44,10 +47,14 @@ class Provenance final : Observer {
     Sources sources;
   };
 
+  static const Ref<Buffer>& storage_of(const Value& value) {
+    return is_batched(value) ? value.buffer->batched()->storage : value.buffer;
+  }
+
   void mark(const Value& value, Sources sources) {
     if (sources.empty() || !is_floating(value.dtype)) return;
-    Mark& mark = marks_[value.buffer.get()];
-    mark.buffer = value.buffer;
+    Mark& mark = marks_[storage_of(value).get()];
+    mark.buffer = storage_of(value);
     mark.sources.merge(sources);
   }
 
@@ -88,24 +95,52 @@ Tensor guarded(const char* op, const Tensor& gradient, const std::vector<Tensor>
 
 class CustomEntry final : public Entry {
  public:
-  CustomEntry(const char* op, std::size_t input_count, std::shared_ptr<const CustomOp::Rule> rule)
-      : Entry(op, input_count, 1), rule_(std::move(rule)) {}
+  using Point = MultiCustomOp::Point;
+
+  CustomEntry(const char* op, std::size_t input_count, const Tensors& given,
+              std::shared_ptr<const MultiCustomOp::Rule> rule)
+      : Entry(op, input_count, given.size()), rule_(std::move(rule)) {
+    for (std::size_t i = 0; i < given.size(); ++i) results[i].saved = value_or_null(given[i]);
+  }
 
   void pull_back(Backward& step) const override {
-    CustomOp::Point at{{}, step.result(), unshared(step.grad()), {}};
+    Point at;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       at.inputs.push_back(step.input(i));
       at.needs.push_back(step.needs(i));
     }
-    const std::vector<Tensor> gradients =
-        recording ? recorded_gradients(at) : checked_gradients(at);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const bool is_real = is_floating(results[i].saved->dtype);
+      at.results.push_back(is_real ? step.result(i) : make_tensor(results[i].saved));
+      at.grads.push_back(step.grad(i).defined() ? unshared(step.grad(i)) : Tensor());
+      if (is_real && !step.grad(i).defined()) at.grads[i] = zeros_like(at.results[i]);
+    }
+    const Tensors gradients = recording ? recorded_gradients(at) : unrecorded_gradients(at);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (at.needs[i] && gradients[i].defined()) step.give(i, gradients[i]);
     }
   }
 
  private:
-  std::vector<Tensor> checked_gradients(const CustomOp::Point& at) const {
+  static Tensors tensors_of(const Point& at) {
+    Tensors all = at.inputs;
+    for (const Tensors* more : {&at.results, &at.grads})
+      all.insert(all.end(), more->begin(), more->end());
+    return all;
+  }
+
+  Tensors unrecorded_gradients(const Point& at) const {
+    if (!is_batching()) return checked_gradients(at);
+    const auto of_all = [&](const Tensors& all) {
+      const auto grads = all.end() - std::ssize(at.grads);
+      const auto given = grads - std::ssize(at.results);
+      return checked_gradients(
+          {{all.begin(), given}, {given, grads}, {grads, all.end()}, at.needs});
+    };
+    return call_for_members(of_all, tensors_of(at));
+  }
+
+  std::vector<Tensor> checked_gradients(const Point& at) const {
     std::vector<Tensor> gradients = (*rule_)(at);
     if (gradients.size() != inputs.size()) {
       fail("{}: the rule gave {} gradients for {} inputs", name, gradients.size(), inputs.size());
@@ -120,9 +155,8 @@ class CustomEntry final : public Entry {
     return gradients;
   }
 
-  std::vector<Tensor> recorded_gradients(const CustomOp::Point& at) const {
-    std::vector<Tensor> sources = at.inputs;
-    sources.insert(sources.end(), {at.result, at.grad});
+  std::vector<Tensor> recorded_gradients(const Point& at) const {
+    const Tensors sources = tensors_of(at);
     const Provenance provenance(sources);
     std::vector<Tensor> gradients = checked_gradients(at);
     for (Tensor& gradient : gradients) {
@@ -134,35 +168,57 @@ class CustomEntry final : public Entry {
     return gradients;
   }
 
-  std::shared_ptr<const CustomOp::Rule> rule_;
+  std::shared_ptr<const MultiCustomOp::Rule> rule_;
 };
+
+MultiFunction with_one_result(FunctionOfMany forward) {
+  if (!forward) return {};
+  return [forward = std::move(forward)](const Tensors& inputs) { return Tensors{forward(inputs)}; };
+}
+
+MultiCustomOp::Rule with_one_result(CustomOp::Rule rule) {
+  if (!rule) return {};
+  return [rule = std::move(rule)](const MultiCustomOp::Point& at) {
+    return rule({at.inputs, at.results[0], at.grads[0], at.needs});
+  };
+}
 
 }  // namespace
 
-CustomOp::CustomOp(std::string_view name, FunctionOfMany forward, Rule rule)
+MultiCustomOp::MultiCustomOp(std::string_view name, MultiFunction forward, Rule rule)
     : name_(lasting_name(name)),
       forward_(std::move(forward)),
       rule_(std::make_shared<const Rule>(std::move(rule))) {
   if (!forward_ || !*rule_) fail("{}: a custom op needs a forward function and a rule", name_);
 }
 
-Tensor CustomOp::operator()(const std::vector<Tensor>& inputs) const {
+Tensors MultiCustomOp::operator()(const Tensors& inputs) const {
   if (!rule_) fail("{}: this custom op was moved from", name_);
-  std::vector<Tensor> plain;
+  Tensors plain;
   std::vector<Use> uses;
   for (const Tensor& input : inputs) {
     plain.push_back(input.defined() ? input.detach() : input);
     uses.push_back(kept(input));
   }
-  Tensor result = [&] {
+  Tensors results = [&] {
     const NoGrad no_grad;
-    return make_tensor(variable_of(name_, forward_(plain)).value);
+    return call_for_members(forward_, plain);
   }();
-  if (is_floating(result.dtype()) && needs_entry(uses)) {
-    connect(make_ref<CustomEntry>(name_, uses.size(), rule_), uses, {&result, 1}, KeepResult::yes);
+  for (Tensor& result : results) result = make_tensor(variable_of(name_, result).value);
+  Tensors reals;
+  for (const Tensor& result : results)
+    reals.push_back(is_floating(result.dtype()) ? result : Tensor());
+  if (needs_entry(uses) && std::any_of(reals.begin(), reals.end(), std::mem_fn(&Tensor::defined))) {
+    ++user_rule_count;
+    connect(make_ref<CustomEntry>(name_, uses.size(), results, rule_), uses, reals, KeepResult::no);
   }
-  announce(name_, {&result, 1}, uses);
-  return result;
+  announce(name_, results, uses);
+  return results;
 }
+
+CustomOp::CustomOp(std::string_view name, FunctionOfMany forward, Rule rule)
+    : op_(name, with_one_result(std::move(forward)), with_one_result(std::move(rule))) {}
+
+Tensor CustomOp::operator()(const std::vector<Tensor>& inputs) const { return op_(inputs)[0]; }
 
 }  // namespace tapewind

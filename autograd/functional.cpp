@@ -1,4 +1,3 @@
-// All of these are reverse passes; forward mode is two of them.
 #include "tapewind/autograd/functional.hpp"
 
 #include <algorithm>
@@ -6,9 +5,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "autograd/batch_axes.hpp"
 #include "autograd/dependencies.hpp"
+#include "autograd/forward.hpp"
 #include "autograd/walk.hpp"
 #include "ops/common/common.hpp"
+#include "ops/common/draws.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/shaping.hpp"
@@ -88,51 +90,90 @@ class AssignmentWatch final : Observer {
   std::unordered_map<const Variable*, Assignment> assigned_;
 };
 
-// One recorded call of a function.
+class LargestResult final : Observer {
+ public:
+  int64_t numel = 1;
+
+ private:
+  void on_op(const char* /*op*/, std::span<const Use> /*inputs*/,
+             std::span<const Tensor> results) override {
+    for (const Tensor& result : results)
+      numel = std::max(numel, result.defined() ? result.numel() : 0);
+  }
+};
+
+void require_shape(const char* op, const char* name, const Tensor& model, const Tensor& vector) {
+  if (value_of(op, vector).shape() == value_of(op, model).shape()) return;
+  fail("{}: the vector is {} but {} is {}", op, vector.shape(), name, model.shape());
+}
+
+// One call of a function, on the tape.
 class Evaluation {
  public:
-  Evaluation(const char* op, const Function& function, const Tensor& at) : op_(op) {
+  Evaluation(const char* op, const Function& function, const Tensor& at)
+      : op_(op), function_(function), is_at_recorded_(has_edge(at)) {
     require_callable(op, function);
     require_floating(op, "x", value_of(op, at));
-    const bool outer_records = recording;
     const RecordingScope scope(true);
-    x_ = alias(outer_records && has_edge(at) ? at : at.detach().set_requires_grad());
+    x_ = alias(outer_records_ && is_at_recorded_ ? at : at.detach().set_requires_grad());
+  }
+
+  Evaluation& call() {
+    const RecordingScope scope(true);
+    const std::uint64_t user_rules = user_rule_count;
     Dependencies dependencies;
-    AssignmentWatch watch(op, x_);
-    y_ = alias(function(unshared(x_)));
-    require_floating(op, "the function's value", value_of(op, y_));
+    AssignmentWatch watch(op_, x_);
+    LargestResult largest;
+    y_ = alias(function_(unshared(x_)));
+    require_floating(op_, "the function's value", value_of(op_, y_));
     const std::vector<Tensor> used = dependencies.take();
     const auto is_another = [&](const Tensor& tensor) {
-      return !is_same_edge(variable_of(op, tensor).edge, variable_of(op, x_).edge);
+      return !is_same_edge(variable_of(op_, tensor).edge, variable_of(op_, x_).edge);
     };
     is_recorded_ =
-        outer_records && (has_edge(at) || std::any_of(used.begin(), used.end(), is_another));
+        outer_records_ && (is_at_recorded_ || std::any_of(used.begin(), used.end(), is_another));
+    has_user_rules_ = user_rule_count != user_rules;
+    largest_numel_ = std::max(largest.numel, x_.numel());
+    return *this;
+  }
+
+  // The call, in forward mode. It gives nothing if the function took gradients that needed the
+  // tape.
+  std::optional<std::pair<Tensor, Tensor>> call_with(const Tensor& tangent, bool keeps_tape) {
+    const ForwardPass pass(x_, tangent, {outer_records_, keeps_tape});
+    try {
+      call();
+    } catch (const ForwardPass::NeedsTape&) {
+      if (!pass.needs_tape()) throw;
+    }
+    if (pass.needs_tape()) return std::nullopt;
+    const Tensor found = pass.tangent_of(variable_of(op_, y_).edge);
+    if (!found.defined()) return {{value(), zeros_like(y_)}};
+    return {{value(), records(tangent) ? unshared(found) : found.detach()}};
   }
 
   Tensor value() const { return is_recorded_ ? y_ : y_.detach(); }
 
   Tensor times_jacobian(const Tensor& cotangent) const {
-    require_shape("the value", y_, cotangent);
+    require_shape(op_, "the value", y_, cotangent);
     return pulled_back(y_, x_, cotangent, records(cotangent));
-  }
-
-  // A backward pass is linear in its upstream gradient, and its own backward pass is the transpose.
-  Tensor jacobian_times(const Tensor& tangent) const {
-    require_shape("x", x_, tangent);
-    const Tensor upstream = zeros_like(y_).set_requires_grad();
-    return pulled_back(pulled_back(y_, x_, upstream, true), upstream, tangent, records(tangent));
   }
 
   Tensor jacobian() const {
     Shape shape = y_.shape();
     for (const int64_t size : x_.shape()) shape.push_back(size);
-    if (y_.numel() == 0) return zeros(shape, options_of(x_));
-    const Tensor positions = reshape(arange(y_.numel(), {.device = y_.device()}), y_.shape());
-    std::vector<Tensor> rows;
-    for (int64_t row = 0; row < y_.numel(); ++row) {
-      rows.push_back(flatten(times_jacobian(eq(positions, row).to(y_.dtype()))));
-    }
-    return reshape(cat(rows), shape);
+    if (y_.numel() == 0 || x_.numel() == 0) return zeros(shape, options_of(x_));
+    if (y_.numel() <= x_.numel() || has_user_rules_) return reshape(rows_of(y_, x_), shape);
+
+    // A backward pass is linear in its upstream gradient, and its own backward pass is the
+    // transpose.
+    const auto [upstream, gradient] = [&] {
+      const RecordingScope scope(true);
+      const Tensor any = alias(zeros_like(y_).set_requires_grad());
+      return std::pair(any, pulled_back(y_, x_, any, true));
+    }();
+    const Tensor columns = rows_of(gradient, upstream).to(x_.dtype()).to(x_.device());
+    return reshape(transpose(columns, 0, 1), shape);
   }
 
   // The function becomes its own gradient.
@@ -143,49 +184,84 @@ class Evaluation {
 
  private:
   bool records(const Tensor& vector) const {
-    return is_recorded_ || (recording && has_edge(vector));
+    return is_recorded_ || (outer_records_ && has_edge(vector));
   }
 
-  void require_shape(const char* name, const Tensor& model, const Tensor& vector) const {
-    if (value_of(op_, vector).shape() == model.shape()) return;
-    fail("{}: the vector is {} but {} is {}", op_, vector.shape(), name, model.shape());
+  // The Jacobian of y in x, as a matrix. A pass takes as many rows as memory is likely to allow, or
+  // one if the user's rules would see them.
+  Tensor rows_of(const Tensor& y, const Tensor& x) const {
+    constexpr int64_t most_elements = 1 << 24;
+    const int64_t count = y.numel();
+    const int64_t height =
+        has_user_rules_ ? 1 : std::max<int64_t>(most_elements / largest_numel_, 1);
+    const auto row_for = [&](const Tensor& unit) {
+      return flatten(pulled_back(y, x, reshape(unit, y.shape()), is_recorded_));
+    };
+    const Tensor positions = arange(count, {.device = y.device()});
+    Tensors blocks;
+    for (int64_t first = 0; first < count; first += height) {
+      const Tensor units =
+          eq(unsqueeze(slice(positions, 0, first, first + height), 1), positions).to(y.dtype());
+      if (units.size(0) == 1) {
+        blocks.push_back(unsqueeze(row_for(units), 0));
+        continue;
+      }
+      const BatchAxis axis = BatchAxis::make(units.size(0));
+      const Tensor rows = [&] {
+        BatchScope scope;
+        scope.open.push_back(axis);
+        return row_for(conceal(units, axis));
+      }();
+      blocks.push_back(reveal(rows, axis));
+    }
+    return blocks.size() == 1 ? blocks[0] : cat(blocks);
   }
 
   const char* op_;
+  const Function& function_;
+  bool outer_records_ = recording;
+  bool is_at_recorded_;
   Tensor x_, y_;
   bool is_recorded_ = false;  // Whether the caller can differentiate what comes of it.
+  bool has_user_rules_ = false;
+  int64_t largest_numel_ = 1;
 };
 
 }  // namespace
 
 std::pair<Tensor, Tensor> jvp(const Function& function, const Tensor& x, const Tensor& tangent) {
-  const Evaluation call("jvp", function, x);
-  return {call.value(), call.jacobian_times(tangent)};
+  require_shape("jvp", "x", x, tangent);
+  std::vector<Draw> draws;
+  const auto attempt = [&](RepeatableRun::Turn turn) {
+    const RepeatableRun run(draws, turn);
+    return Evaluation("jvp", function, x).call_with(tangent, turn == RepeatableRun::Turn::repeat);
+  };
+  if (auto results = attempt(RepeatableRun::Turn::first)) return *std::move(results);
+  return attempt(RepeatableRun::Turn::repeat).value();
 }
 
 std::pair<Tensor, Tensor> vjp(const Function& function, const Tensor& x, const Tensor& cotangent) {
-  const Evaluation call("vjp", function, x);
-  return {call.value(), call.times_jacobian(cotangent)};
+  Evaluation evaluation("vjp", function, x);
+  evaluation.call();
+  return {evaluation.value(), evaluation.times_jacobian(cotangent)};
 }
 
 std::pair<Tensor, Tensor> hvp(const Function& function, const Tensor& x, const Tensor& vector) {
-  Evaluation call("hvp", function, x);
-  if (value_of("hvp", vector).shape() != x.shape()) {
-    fail("hvp: the vector is {} but x is {}", vector.shape(), x.shape());
-  }
-  const Tensor value = call.value();
-  call.differentiate();
-  return {value, call.times_jacobian(vector)};  // The Hessian is symmetric.
+  Evaluation evaluation("hvp", function, x);
+  require_shape("hvp", "x", x, vector);
+  const Tensor value = evaluation.call().value();
+  evaluation.differentiate();
+  return {value, evaluation.times_jacobian(vector)};  // The Hessian is symmetric.
 }
 
 Tensor jacobian(const Function& function, const Tensor& x) {
-  return Evaluation("jacobian", function, x).jacobian();
+  return Evaluation("jacobian", function, x).call().jacobian();
 }
 
 Tensor hessian(const Function& function, const Tensor& x) {
-  Evaluation call("hessian", function, x);
-  call.differentiate();
-  return call.jacobian();
+  Evaluation evaluation("hessian", function, x);
+  evaluation.call().differentiate();
+  return evaluation.jacobian();
 }
 
 }  // namespace tapewind

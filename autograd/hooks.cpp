@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "autograd/walk.hpp"
 #include "ops/common/common.hpp"
 #include "tapewind/autograd/inspection.hpp"
 
@@ -52,7 +53,8 @@ HookHandle detail::add_hook(const Tensor& x, Function hook) {
   const Edge& edge = variable_of("register_hook", x).edge;
   if (!edge)
     fail("register_hook: this tensor needs no gradient, so the hook would never be called");
-  std::unique_ptr<Hooks>& hooks = edge.entry->hooks;
+  std::unique_ptr<Hooks>& hooks = edge.entry->annotate().hooks;
+  ++user_rule_count;
   if (hooks == nullptr) hooks = std::make_unique<HookList>();
   HookHandle handle;
   handle.hook_ = static_cast<HookList&>(*hooks).add(edge.result, std::move(hook));

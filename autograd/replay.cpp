@@ -42,7 +42,8 @@ Replayer::Replayer(std::span<const Root> roots, std::span<const Tensor> targets,
     : roots_(roots), targets_(targets), earliest_(earliest), retains_(options.retain_graph) {
   const bool is_outermost = passes_under_way++ == 0;
   if (current_sink == nullptr || !is_outermost || options.create_graph || roots.size() != 1 ||
-      Observer::is_any_watching() || gradient_relay.load(std::memory_order_acquire) != nullptr) {
+      Observer::is_any_watching() || is_batching() ||
+      gradient_relay.load(std::memory_order_acquire) != nullptr) {
     return;
   }
   sink_ = current_sink;

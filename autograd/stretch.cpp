@@ -66,7 +66,7 @@ std::uint32_t StretchReplayer::outlet_of(const Visit& visit, std::uint32_t resul
 // Each list in the key follows its length, or a mark, so that it can be read in only one way.
 bool StretchReplayer::describe(const Visit& visit, std::uint32_t last_turn) {
   const Entry& entry = *visit.entry;
-  if (entry.hooks != nullptr || visit.is_target || entry.inputs.size() > most_inputs) return false;
+  if (entry.notes != nullptr || visit.is_target || entry.inputs.size() > most_inputs) return false;
   key_.push_back(visit.leads_to_target ? entry.results.size() << 8U | entry.inputs.size() : 0);
   if (!visit.leads_to_target) return true;
   if (!entry.append_key(key_)) return false;

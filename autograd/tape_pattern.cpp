@@ -14,7 +14,7 @@ std::optional<TapePattern> TapePattern::of(std::span<const Visit> visits,
   for (const Visit& visit : visits) {
     const Entry& entry = *visit.entry;
     const std::uint64_t age = entry.is_leaf() ? 0 : now - entry.position();
-    if (entry.hooks != nullptr || age > UINT32_MAX || entry.results.size() > UINT16_MAX ||
+    if (entry.notes != nullptr || age > UINT32_MAX || entry.results.size() > UINT16_MAX ||
         (!entry.is_leaf() && !entry.append_key(pattern.keys_))) {
       return std::nullopt;
     }
@@ -87,7 +87,7 @@ std::optional<TapePattern> TapePattern::of(std::span<const Visit> visits,
             ? entry.is_leaf() &&
                   (!to_leaves_ || (collecting_leaf(entry) != nullptr) == node.is_target)
             : entry.position() == now - node.age && (key = entry.match_key(key)) != nullptr;
-    if (!is_alike || entry.hooks != nullptr || entry.inputs.size() != node.input_count ||
+    if (!is_alike || entry.notes != nullptr || entry.inputs.size() != node.input_count ||
         entry.results.size() != node.result_count || !entry.inputs.all_of(take_input) ||
         !entry.results.all_of(take_result)) {
       return false;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "autograd/batch_axes.hpp"
+#include "autograd/forward.hpp"
 #include "autograd/lineage.hpp"
 #include "autograd/pending.hpp"
 #include "autograd/relay.hpp"
@@ -20,14 +22,6 @@ constexpr std::uint32_t none = PointerIndex::none;
 using Gradients = PooledVector<Replayer::Gradient>;
 
 const Edge& edge_of(const Tensor& tensor) { return variable_of("backward", tensor).edge; }
-
-// Undoes the broadcasting and the conversions that an input went through on its way into an op.
-Tensor conformed(Tensor gradient, const ArrayType& type) {
-  if (value_of("backward", gradient).shape() != type.shape) gradient = sum_to(gradient, type);
-  if (value_of("backward", gradient).dtype != type.dtype) gradient = gradient.to(type.dtype);
-  if (value_of("backward", gradient).device != type.device) gradient = gradient.to(type.device);
-  return gradient;
-}
 
 class Walk final : public Backward, PacedWalk {
  public:
@@ -87,12 +81,16 @@ class Walk final : public Backward, PacedWalk {
 
   void give(std::size_t input, Tensor gradient) override {
     Observer::tell(&Observer::on_gradient, *entry_, input, gradient);
+    if (batched_ != nullptr) [[unlikely]] {
+      gradient = batched_->gradient_for(*entry_->inputs[input].edge.entry, std::move(gradient));
+    }
     deliver(destinations_[input], entry_->inputs[input].edge.result, std::move(gradient));
   }
 
   void give_window(std::size_t input, Tensor part, const MovingWindow& window) override {
     Observer::tell(&Observer::on_gradient, *entry_, input, part);
     const Visit& source = visits_[destinations_[input]];
+    if (batched_ != nullptr) part = batched_->gradient_for(*source.entry, std::move(part));
     const std::uint32_t result = entry_->inputs[input].edge.result;
     const ArrayType& whole = *source.entry->results[result].type;
     if (const Value& given = value_of("backward", part);
@@ -104,17 +102,20 @@ class Walk final : public Backward, PacedWalk {
   }
 
   void give_by(const Composition& composition) override {
-    std::vector<Tensor> inputs;
     std::vector<Tensor> targets;
-    for (std::size_t i = 0; i < input_count(); ++i) {
-      inputs.push_back(needs(i) ? targets.emplace_back(alias(input(i))) : input(i));
-    }
-    const std::vector<Tensor> results = composition(inputs);
     std::vector<Root> roots;
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (grad(i).defined() && has_edge(results[i])) roots.push_back({results[i], grad(i)});
+    {
+      const RecordingScope scope(true);
+      std::vector<Tensor> inputs;
+      for (std::size_t i = 0; i < input_count(); ++i) {
+        inputs.push_back(needs(i) ? targets.emplace_back(alias(input(i))) : input(i));
+      }
+      const std::vector<Tensor> results = composition(inputs);
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (grad(i).defined() && has_edge(results[i])) roots.push_back({results[i], grad(i)});
+      }
     }
-    const std::vector<Tensor> gradients = walk_to(targets, roots, {.create_graph = true});
+    const std::vector<Tensor> gradients = walk_to(targets, roots, {.create_graph = recording});
     for (std::size_t i = 0, next = 0; i < input_count(); ++i) {
       if (needs(i) && gradients[next++].defined()) give(i, gradients[next - 1]);
     }
@@ -151,7 +152,7 @@ class Walk final : public Backward, PacedWalk {
   Tensor take_gradient(std::size_t position) override {
     run_until(completions_[position].turns);
     const Visit& visit = visits_[completions_[position].visit];
-    if (visit.entry->hooks != nullptr) run_hooks(visit);
+    if (visit.entry->hooks() != nullptr) run_hooks(visit);
     return std::move(total(visit, 0));
   }
 
@@ -180,6 +181,7 @@ class Walk final : public Backward, PacedWalk {
     for (const Root& root : roots_) find_or_add_visit(*edge_of(root.output).entry);
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
     for (std::size_t next = 0; next < visits_.size(); ++next) {
+      if (const Notes* notes = visits_[next].entry->notes.get()) ForwardPass::require_uncut(*notes);
       visits_[next].first_source = static_cast<std::uint32_t>(sources_.size());
       for (const Entry::Argument& input : visits_[next].entry->inputs) {
         Entry* source = input.edge.entry.get();
@@ -276,15 +278,27 @@ class Walk final : public Backward, PacedWalk {
   void run_rules_until(std::size_t turn_count) {
     while (turns_taken_ < turn_count) {
       Visit& visit = visits_[turns_[turns_taken_++].visit];
-      if (visit.entry->hooks != nullptr) run_hooks(visit);
-      if (visit.leads_to_target) run_rule(visit);
+      if (visit.entry->notes != nullptr) [[unlikely]] {
+        take_noted_turn(visit);
+      } else if (visit.leads_to_target) {
+        run_rule(visit);
+      }
     }
+  }
+
+  [[gnu::noinline]] void take_noted_turn(Visit& visit) {
+    const Notes& notes = *visit.entry->notes;
+    std::optional<BatchedRule> batched;
+    if (notes.batch_axes) batched_ = &batched.emplace(notes);
+    if (notes.hooks != nullptr) run_hooks(visit);
+    if (visit.leads_to_target) run_rule(visit);
+    batched_ = nullptr;
   }
 
   void finish() {
     run_to_end();
     for (const Visit& visit : visits_) {
-      if (visit.is_target && visit.entry->is_leaf() && visit.entry->hooks != nullptr)
+      if (visit.is_target && visit.entry->is_leaf() && visit.entry->hooks() != nullptr)
         run_hooks(visit);
     }
   }
@@ -294,7 +308,7 @@ class Walk final : public Backward, PacedWalk {
     for (std::uint32_t result = 0; result < visit.entry->results.size(); ++result) {
       Tensor& gradient = total(visit, result);
       if (!gradient.defined()) continue;
-      gradient = visit.entry->hooks->apply(result, gradient);
+      gradient = visit.entry->hooks()->apply(result, gradient);
       if (!recording) gradient = gradient.detach();
     }
   }
@@ -354,6 +368,7 @@ class Walk final : public Backward, PacedWalk {
   PooledVector<PendingGradient> pending_;
   PooledVector<Completion> completions_;
   std::optional<StretchReplayer> stretches_;
+  BatchedRule* batched_ = nullptr;  // Of the rule that is running.
   std::uint32_t pending_count_ = 0;
   std::size_t turns_taken_ = 0;
 };
@@ -369,8 +384,16 @@ std::vector<Tensor> tensors_of(Gradients&& gradients) {
 
 }  // namespace
 
+Tensor conformed(Tensor gradient, const ArrayType& type) {
+  if (value_of("backward", gradient).shape() != type.shape) gradient = sum_to(gradient, type);
+  if (value_of("backward", gradient).dtype != type.dtype) gradient = gradient.to(type.dtype);
+  if (value_of("backward", gradient).device != type.device) gradient = gradient.to(type.device);
+  return gradient;
+}
+
 void add_gradient(Leaf& leaf, Tensor gradient) {
   leaf.with_gradient([&](Tensor& own) {
+    Observer::tell(&Observer::on_accumulate, &leaf, own);
     // `own` is not handed over, so that it survives an error in the addition.
     own = unshared(own.defined() ? accumulated(std::move(gradient), own) : std::move(gradient));
   });
@@ -402,10 +425,9 @@ std::vector<Tensor> walk_to(std::span<const Tensor> targets, std::span<const Roo
 }
 
 std::vector<Tensor> walk_inside(std::span<const Tensor> boundary, std::span<const Tensor> targets,
-                                const Root& root, BackwardOptions options) {
-  Replayer within_a_rule({&root, 1}, targets, 0, options);
-  return tensors_of(
-      Walk({&root, 1}, 0, options, boundary).to(targets, Unreached::allow, within_a_rule));
+                                std::span<const Root> roots, BackwardOptions options) {
+  Replayer within_a_rule(roots, targets, 0, options);
+  return tensors_of(Walk(roots, 0, options, boundary).to(targets, Unreached::allow, within_a_rule));
 }
 
 Tensor alias(const Tensor& x) {

@@ -15,6 +15,12 @@ struct Root {
   Tensor upstream;
 };
 
+// How many hooks and custom ops this thread has put on tapes. They may do anything.
+inline constinit thread_local std::uint64_t user_rule_count = 0;
+
+// Undoes the broadcasting and the conversions that an input went through on its way into an op.
+Tensor conformed(Tensor gradient, const ArrayType& type);
+
 // Adds to the gradient of every leaf that the roots depend on.
 void walk_to_leaves(std::span<const Root> roots, BackwardOptions options);
 
@@ -28,7 +34,7 @@ std::vector<Tensor> walk_to(std::span<const Tensor> targets, std::span<const Roo
 // The same for a piece of tape that ends at `boundary`, where the targets lie. Nothing behind that
 // is walked, even if it leads from one target to another.
 std::vector<Tensor> walk_inside(std::span<const Tensor> boundary, std::span<const Tensor> targets,
-                                const Root& root, BackwardOptions options);
+                                std::span<const Root> roots, BackwardOptions options);
 
 // The same value under an entry of its own. Its gradient comes only from what is computed from the
 // alias, even if other targets are `x` itself or depend on it.

@@ -2,7 +2,7 @@ find_package(benchmark REQUIRED)
 
 add_executable(tapewind-bench
   dynamic.cpp feedforward.cpp harness.cpp latency.cpp loops.cpp main.cpp models.cpp
-  real_models.cpp recurrent.cpp softmax.cpp)
+  real_models.cpp recurrent.cpp softmax.cpp transforms.cpp)
 tapewind_set_warnings(tapewind-bench)
 target_include_directories(tapewind-bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tapewind-bench PRIVATE tapewind::tapewind benchmark::benchmark)

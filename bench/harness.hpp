@@ -31,6 +31,7 @@ void add_real_model_workloads();
 void add_softmax_workloads();
 void add_dynamic_workloads();
 void add_loop_workloads();
+void add_transform_workloads();
 void add_latency_workloads();
 void add_device_copy();
 

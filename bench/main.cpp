@@ -55,6 +55,7 @@ int main(int argc, char** argv) try {
   bench::add_softmax_workloads();
   bench::add_dynamic_workloads();
   bench::add_loop_workloads();
+  bench::add_transform_workloads();
   bench::add_latency_workloads();
 #ifdef BENCH_DEVICE_COPY
   if (tapewind::cuda_available()) bench::add_device_copy();

@@ -45,6 +45,15 @@ LOOPS = Group(
     FASTEST,
     [Row(name) for name in ("pendulum", "pendulum_varying", "kalman", "scalar_ode", "maml")],
 )
+TRANSFORMS = Group(
+    "Per-example gradients, Jacobians and Hessians",
+    FASTEST,
+    FASTEST,
+    [
+        *(Row(f"per_example_{name}", fused_goal=2) for name in ("mlp", "cnn")),
+        *(Row(name, fused_goal=1) for name in ("jacobian_tall", "jacobian_wide", "hessian")),
+    ],
+)
 NEVER_REPEATING = Group(
     "Graphs that never repeat",
     None,
@@ -78,6 +87,7 @@ def cpu_groups(on_intel: bool) -> list[Group]:
         Group("Inference latency: median, and 99.9th percentile", LIBTORCH, LIBTORCH, latency),
         LOOPS,
         NEVER_REPEATING,
+        TRANSFORMS,
     ]
 
 
@@ -115,6 +125,7 @@ def gpu_groups() -> list[Group]:
         Group("Cross-entropy", FASTEST, FASTEST, [Row("cross_entropy", 2, 2)]),
         LOOPS,
         NEVER_REPEATING,
+        TRANSFORMS,
     ]
 
 

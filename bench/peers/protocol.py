@@ -26,6 +26,11 @@ RELU_MLPS = {  # Widths and batch size.
     "mlp_tiny": ([8, 64, 64, 4], 32),
     "mlp_wide": ([4096, 4096, 4096, 10], 4096),
 }
+DERIVATIVES = {  # The widths of a tanh network.
+    "jacobian_tall": [10, 128, 128, 1000],
+    "jacobian_wide": [100, 128, 128, 10],
+    "hessian": [32, 64, 64, 1],
+}
 
 Step = Callable[[], object]
 

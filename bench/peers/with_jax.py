@@ -1,4 +1,4 @@
-"""The MLP, recurrent and loop workloads of bench/ in JAX, compiled.
+"""The MLP, recurrent, loop and derivative workloads of bench/ in JAX, compiled.
 
 Training is one `scan` over the whole data set, so no Python runs between steps.
 """
@@ -117,6 +117,16 @@ def descent(make: Callable[..., jax_loops.Problem], *arguments: int) -> Program:
     return Program(jax.enable_x64()(step))
 
 
+def derivative(transform: Callable[..., Callable[..., Array]], widths: list[int]) -> Program:
+    def network(x: Array, layers: Layers) -> Array:
+        for weight, bias in layers[:-1]:
+            x = jnp.tanh(x @ weight + bias)
+        return x @ layers[-1][0] + layers[-1][1]
+
+    layers = [(weights(a, a, b), weights(a, b)) for a, b in itertools.pairwise(widths)]
+    return Program(compiled(transform(network), uniform(-1, 1, widths[0]), layers))
+
+
 # Each workload's ways to be written, of which the fastest counts.
 WORKLOADS: dict[str, list[Callable[[], Program]]] = {
     **{
@@ -131,6 +141,14 @@ WORKLOADS: dict[str, list[Callable[[], Program]]] = {
         for make in (jax_loops.pendulum, jax_loops.kalman, jax_loops.scalar_ode)
     },
     "maml": [partial(descent, jax_loops.maml)],
+    **{
+        name: [partial(derivative, transform, protocol.DERIVATIVES[name])]
+        for name, transform in (
+            ("jacobian_tall", jax.jacfwd),
+            ("jacobian_wide", jax.jacrev),
+            ("hessian", jax.hessian),
+        )
+    },
 }
 
 

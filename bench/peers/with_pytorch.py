@@ -170,6 +170,27 @@ def cross_entropy(device: str) -> Step:
     return step
 
 
+def per_example_gradients(model: nn.Module, batch: tuple[int, ...], device: str) -> Step:
+    def loss(weights: dict[str, Tensor], x: Tensor, label: Tensor) -> Tensor:
+        return functional.cross_entropy(torch.func.functional_call(model, weights, x), label)
+
+    weights = {name: each.detach() for name, each in model.to(device).named_parameters()}
+    x, labels = torch.randn(batch, device=device), torch.randint(10, (batch[0], 1), device=device)
+    return partial(torch.vmap(torch.func.grad(loss), (None, 0, 0)), weights, x, labels)
+
+
+def per_example_mlp(device: str) -> Step:
+    return per_example_gradients(mlp([64, 128, 128, 10], nn.Tanh), (64, 1, 64), device)
+
+
+def per_example_cnn(device: str) -> Step:
+    layers: list[nn.Module] = []
+    for before, after in ((1, 16), (16, 32)):
+        layers += [nn.Conv2d(before, after, 3), nn.ReLU(), nn.MaxPool2d(2)]
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * 5 * 5, 10))
+    return per_example_gradients(model, (64, 1, 1, 28, 28), device)
+
+
 MANY_KERNELS: dict[str, Callable[[str], Step]] = {
     **{name: partial(relu_mlp, *sizes) for name, sizes in protocol.RELU_MLPS.items()},
     "mlp_wide_bfloat16": wide_mlp_in_bfloat16,
@@ -183,8 +204,10 @@ MANY_KERNELS: dict[str, Callable[[str], Step]] = {
     "rnn_layer": partial(whole_layer, nn.RNN),
     "lstm_layer": partial(whole_layer, nn.LSTM),
 }
-# A graph gains these nothing.
+# A graph gains these nothing, or is not how they are used.
 FEW_KERNELS: dict[str, Callable[[str], Step]] = {
+    "per_example_mlp": per_example_mlp,
+    "per_example_cnn": per_example_cnn,
     "softmax_last": partial(softmax, (4096, 1024), -1),
     "softmax_middle": partial(softmax, (64, 256, 256), 1),
     "softmax_ten": partial(softmax, (419430, 10), -1),

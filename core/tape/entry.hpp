@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "core/support/small_array.hpp"
-#include "core/values/input.hpp"
+#include "core/values/batching.hpp"
 #include "tapewind/tensor.hpp"
 
 namespace tapewind::detail {
@@ -31,6 +31,23 @@ class Hooks {
  public:
   virtual ~Hooks() = default;
   virtual Tensor apply(std::uint32_t result, Tensor gradient) const = 0;
+};
+
+// What few entries have. No backward pass over such an entry is replayed.
+struct Notes : Pooled {
+  // Of one result, in one forward pass.
+  struct Tangent {
+    std::uint64_t pass;
+    std::uint32_t result;
+    bool is_needed;  // Whether anything but that pass may want the entry.
+    Tensor tensor;   // Undefined for zeros.
+  };
+
+  std::unique_ptr<Hooks> hooks;
+  std::optional<BatchAxes> batch_axes;  // Of its results, if it was recorded while batching.
+  bool hides_last_axis = false;         // Then that is an ordinary axis of its input.
+  PooledVector<Tangent> tangents;
+  std::uint64_t cut_by = 0;  // The forward pass that has dropped its inputs, if any has.
 };
 
 // One recorded op.
@@ -62,6 +79,12 @@ class Entry : public Counted {
   virtual const std::uint64_t* match_key(const std::uint64_t* /*key*/) const { return nullptr; }
   // A number that the rule only hands on, as an Input::parameter, and so is not in its key.
   virtual Parameter parameter() const { return nullptr; }
+  // Whether each element of its result depends on one of each input. The rule is then its own
+  // transpose.
+  virtual bool is_elementwise() const { return false; }
+
+  Notes& annotate() { return *(notes ? notes : notes = std::make_unique<Notes>()); }
+  const Hooks* hooks() const { return notes ? notes->hooks.get() : nullptr; }
 
   // Gives the entry its position, which comes after `latest`, that of its latest input.
   void append_to_tape(std::uint64_t latest) { position_ = clock_ = std::max(clock_, latest) + 1; }
@@ -88,7 +111,7 @@ class Entry : public Counted {
   const char* name;
   SmallArray<Argument, 2> inputs;
   SmallArray<Result, 1> results;
-  std::unique_ptr<Hooks> hooks;
+  std::unique_ptr<Notes> notes;
 
  private:
   static void destroy_waiting();

@@ -89,6 +89,7 @@ class Backward {
   Entry* entry_ = nullptr;
   const std::uint32_t* destinations_ = nullptr;  // The engine's number for each input's gradient.
   std::span<const Tensor> gradients_;
+  bool attaches_ = true;  // If not, what was kept has no edges even if the pass is recorded.
 };
 
 // An op's input on its way to the tape. It may be undefined.
@@ -150,6 +151,10 @@ class RuleEntry final : public Entry {
     return nullptr;
   }
 
+  bool is_elementwise() const override {
+    return requires { Rule::is_elementwise; };
+  }
+
  private:
   static constexpr bool has_parameter = requires(Rule rule) { rule.parameter; };
   static inline constinit char code = 0;  // Its address stands for the type.
@@ -173,6 +178,19 @@ class RuleEntry final : public Entry {
   Rule rule_;
 };
 
+// Gives each new entry's results their tangents, before anything else can use them.
+class TangentSource {
+ public:
+  virtual void push_forward(Entry& entry, std::span<const Tensor> results) = 0;
+
+ protected:
+  ~TangentSource() = default;
+};
+inline constinit thread_local TangentSource* tangent_source = nullptr;
+
+// Gives all results the batch axes of all inputs, so that each member has gradients of its own.
+void note_batch_axes(Entry& entry, std::span<const Use> inputs, std::span<const Tensor> results);
+
 // Puts a new entry on the tape, between the inputs and the results, which have no edges yet.
 inline void connect(Ref<Entry> entry, std::span<const Use> inputs, std::span<const Tensor> results,
                     KeepResult keep) {
@@ -189,6 +207,9 @@ inline void connect(Ref<Entry> entry, std::span<const Use> inputs, std::span<con
     std::construct_at(&input.edge, variable->edge);
   }
   added.append_to_tape(latest);
+  if (is_batching()) [[unlikely]] {
+    note_batch_axes(added, inputs, results);
+  }
 
   const auto attach = [&](std::uint32_t index, Ref<Entry> owner) {
     Variable& result = *TensorAccess::variable(results[index]);
@@ -198,8 +219,11 @@ inline void connect(Ref<Entry> entry, std::span<const Use> inputs, std::span<con
   for (std::uint32_t index = 1; index < results.size(); ++index) {
     if (results[index].defined()) attach(index, entry);
   }
-  attach(0, std::move(entry));
+  if (results[0].defined()) attach(0, std::move(entry));
   if (keep == KeepResult::yes) added.results[0].saved = value_or_null(results[0]);
+  if (tangent_source != nullptr) [[unlikely]] {
+    tangent_source->push_forward(added, results);
+  }
 }
 
 // For an op that never joins the tape. `record` and `record_all` do this for the others.

@@ -114,4 +114,7 @@ void Tensor::zero_grad() {
 NoGrad::NoGrad() : was_recording_(std::exchange(recording, false)) {}
 NoGrad::~NoGrad() { recording = was_recording_; }
 
+EnableGrad::EnableGrad() : was_recording_(std::exchange(recording, true)) {}
+EnableGrad::~EnableGrad() { recording = was_recording_; }
+
 }  // namespace tapewind

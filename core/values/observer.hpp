@@ -10,6 +10,8 @@
 namespace tapewind::detail {
 
 class Entry;
+class Leaf;
+struct Edge;
 struct Use;
 
 // Work that is no op of the user's.
@@ -36,6 +38,10 @@ class Observer {
   // A rule has given the gradient of one of its entry's inputs.
   virtual void on_gradient(const Entry& /*entry*/, std::size_t /*input*/,
                            const Tensor& /*gradient*/) {}
+  // A variable has been given another value. The arguments are what it had.
+  virtual void on_change(Variable* /*variable*/, const ValueRef& /*value*/, const Edge& /*edge*/) {}
+  // A leaf's gradient, which may be undefined, is about to be added to.
+  virtual void on_accumulate(Leaf* /*leaf*/, const Tensor& /*before*/) {}
   // Before a value's elements leave their device, for the host or for another device.
   virtual void on_read(const Value& /*value*/) {}
   // Before the bounds of a slice are clamped to the size of its axis, which no instruction shows.

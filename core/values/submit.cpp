@@ -50,6 +50,7 @@ bool needs_widening(const Action& action, Inputs inputs, const Value& output) {
 void submit(const Action& action, Inputs inputs, Outputs outputs) {
   for (const Value* output : outputs) {
     if (output == nullptr || output->numel() == 0) continue;
+    if (is_batching() && submit_if_batched(action, inputs, outputs)) return;
     if (needs_widening(action, inputs, *output)) [[unlikely]] {
       return submit_widened(action, inputs, outputs);
     }
@@ -65,6 +66,7 @@ void require_submitted(const Value& value) {
 }
 
 void require_filled(const Buffer& buffer) {
+  if (buffer.batched() != nullptr && buffer.bytes() != 0) refuse_batched(*buffer.batched());
   if (buffer.waiting_in.load(std::memory_order_acquire) != nullptr) {
     fail(
         "fused: this tensor is still waiting to be computed on another thread; hand it over after "

@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <span>
 
+#include "core/values/batching.hpp"
 #include "core/values/sink.hpp"
 
 namespace tapewind::detail {
@@ -32,7 +33,7 @@ inline void submit(const Action& action, std::initializer_list<Input> inputs,
 // Where to write the value that replaces `old`: over it, if nobody else can see it. A sink gets a
 // new value every time, and reuses the storage itself once it knows all the readers.
 inline ValueRef successor_of(const ValueRef& old) {
-  if (current_sink == nullptr && old->is_expendable()) return old;
+  if (current_sink == nullptr && !is_batching() && old->is_expendable()) return old;
   return new_value(*old->type);
 }
 

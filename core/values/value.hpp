@@ -9,6 +9,7 @@
 namespace tapewind::detail {
 
 class Sink;
+struct Batched;
 
 // Memory on one device. It gets its storage only when the instruction that fills it is run.
 class Buffer : public Counted {
@@ -45,6 +46,15 @@ class Buffer : public Counted {
   void adopt_storage(std::byte* storage) { data_ = storage; }
   [[nodiscard]] std::byte* yield_storage() { return std::exchange(data_, nullptr); }
 
+  // Null unless it has hidden axes, and so never any memory: see batching.hpp.
+  const Batched* batched() const {
+    return is_batched_ ? static_cast<const Batched*>(lender_.get()) : nullptr;
+  }
+  void set_batched(std::shared_ptr<const void> batched) {
+    is_batched_ = true;
+    lender_ = std::move(batched);
+  }
+
   // The sink's own number for the buffer, while it waits.
   std::int32_t slot = 0;
   // The sink that holds the instruction which will fill this buffer, while that is waiting.
@@ -58,6 +68,7 @@ class Buffer : public Counted {
 
  private:
   bool owns_storage_ = true;
+  bool is_batched_ = false;
   Backend& backend_;
   std::size_t bytes_;
   std::byte* data_ = nullptr;

@@ -10,13 +10,15 @@ namespace tapewind {
 
 /// The gradients of a one-element tensor with respect to `inputs`, each shaped like its input. They
 /// need not be leaves, and every `.grad()` is left alone. An input that is off the tape, or that
-/// the result does not depend on, is an error. A gradient made with `create_graph` counts as
-/// depending on all that it is the gradient of, so a higher derivative may be zeros.
+/// the result does not depend on, is an error; with `allow_unused` the second gets an undefined
+/// one. A gradient made with `create_graph` counts as depending on all that it is the gradient of,
+/// so a higher derivative may be zeros.
 std::vector<Tensor> grad(const Tensor& scalar, const std::vector<Tensor>& inputs,
                          BackwardOptions options = {});
 
 using Function = std::function<Tensor(const Tensor&)>;
 using FunctionOfMany = std::function<Tensor(const std::vector<Tensor>&)>;
+using MultiFunction = std::function<Tensors(const Tensors&)>;
 
 struct GradcheckOptions {
   double eps = 1e-6;   ///< The step of the central differences.

@@ -15,4 +15,16 @@ class NoGrad {
   bool was_recording_;
 };
 
+/// Records again inside a `NoGrad`, while it lives.
+class EnableGrad {
+ public:
+  [[nodiscard]] EnableGrad();
+  EnableGrad(const EnableGrad&) = delete;
+  EnableGrad& operator=(const EnableGrad&) = delete;
+  ~EnableGrad();
+
+ private:
+  bool was_recording_;
+};
+
 }  // namespace tapewind

@@ -83,6 +83,7 @@ struct TensorOptions {
 struct BackwardOptions {
   bool retain_graph = false;  ///< Keep what the ops saved, for another backward pass.
   bool create_graph = false;  ///< Record the pass, for higher derivatives. Implies retain_graph.
+  bool allow_unused = false;  ///< In `grad`, an input that is not used gets an undefined gradient.
 };
 
 /// A handle to a variable: a value, and its place on the tape. Copies of the handle name the same

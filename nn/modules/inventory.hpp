@@ -36,12 +36,15 @@ class Inventory final : public nn::Visitor {
   }
 
   std::vector<NamedPart> parts;
+  std::vector<Tensor*> handles;                    // The module's own, by part.
   std::unordered_set<const Variable*> statistics;  // They are among the parts too.
   std::vector<nn::Module*> children;
 
  private:
-  void add(std::string_view name, const Tensor& tensor, bool is_parameter) {
-    if (tensor.defined()) parts.push_back({prefix_ + std::string(name), tensor, is_parameter});
+  void add(std::string_view name, Tensor& tensor, bool is_parameter) {
+    if (!tensor.defined()) return;
+    parts.push_back({prefix_ + std::string(name), tensor, is_parameter});
+    handles.push_back(&tensor);
   }
 
   std::string prefix_;

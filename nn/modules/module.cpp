@@ -2,7 +2,7 @@
 
 #include "nn/modules/inventory.hpp"
 #include "nn/state.hpp"
-#include "ops/common/common.hpp"
+#include "ops/common/update.hpp"
 #include "tapewind/no_grad.hpp"
 
 namespace tapewind::nn {
@@ -60,7 +60,8 @@ void load_parts(const std::vector<NamedPart>& parts, const StateDict& state) {
   }
   for (std::size_t i = 0; i < parts.size(); ++i) {
     announce("assign", {}, std::array<Use, 2>{parts[i].tensor, state.at(parts[i].name)});
-    variable_of("load_state_dict", parts[i].tensor).value = value_or_null(loaded[i]);
+    Variable& variable = variable_of("load_state_dict", parts[i].tensor);
+    change(variable, value_or_null(loaded[i]), variable.edge);
   }
 }
 

@@ -29,6 +29,10 @@ ValueRef uploaded(const void* host, const Shape& shape, DType dtype, Device devi
 
 ValueRef transferred(const Value& value, Device device) {
   if (value.device == device) return share(value);
+  if (is_batched(value) && is_batching()) {
+    const BatchAxis axis = batch_axes(value).back();
+    return concealed(*transferred(*revealed(value, axis), device), axis);
+  }
   const ValueRef source = contiguous(value);
   require_submitted(*source);
   if (value.device == cpu()) return uploaded(source->data(), value.shape(), value.dtype, device);

@@ -15,6 +15,10 @@ namespace tapewind::detail {
 // that define them.
 inline constinit thread_local bool wants_definitions = false;
 
+// Whether a rule must differentiate its op's definition, since its kernel can be neither
+// differentiated nor batched.
+inline bool goes_by_definition() { return recording || is_batching(); }
+
 // A new value, filled by one instruction.
 inline ValueRef compute(const Action& action, std::initializer_list<Input> inputs,
                         const Shape& shape, DType dtype, Device device) {
@@ -50,7 +54,7 @@ std::array<Tensor, Count> mapped(Body body, DType through, const Shape& shape, D
 // `submit` for most of what programs do: a map, which is never widened.
 inline void submit_map(const Formula& body, DType dtype, Inputs inputs, const Value& result) {
   const Value* const output = &result;
-  if (Observer::is_any_watching() || result.numel() == 0) [[unlikely]] {
+  if (Observer::is_any_watching() || is_batching() || result.numel() == 0) [[unlikely]] {
     return submit(map(body, dtype), inputs, Outputs(&output, 1));
   }
   dispatch(map(body, dtype), result, inputs, {&output, 1});

@@ -56,11 +56,13 @@ Pointwise::Kernel Pointwise::kernel_of(Derivative derivative, bool recomputes_re
 }
 
 struct Pointwise::Rule {
+  static constexpr bool is_elementwise = true;
   void operator()(Backward& step) const { op->pull_back(step, 0); }
   const Pointwise* op;
 };
 
 struct Pointwise::RuleWithNumber {
+  static constexpr bool is_elementwise = true;
   void operator()(Backward& step) const { op->pull_back(step, parameter); }
   const Pointwise* op;
   double parameter;

@@ -25,7 +25,11 @@ void detail::update(const Formula& body, DType compute_in,
   }
   for (std::size_t i = 0; i < others.size(); ++i) inputs[targets.size() + i] = std::data(others)[i];
   submit(map(body, compute_in), inputs, outputs);
-  for (std::size_t i = 0; i < targets.size(); ++i) value(i) = std::move(successors[i]);
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    Variable* const variable = TensorAccess::variable(*std::data(targets)[i]);
+    std::swap(variable->value, successors[i]);
+    Observer::tell(&Observer::on_change, variable, successors[i], variable->edge);
+  }
   announce("update", {});
 }
 
@@ -76,8 +80,7 @@ Tensor& compound_assign(const char* op, Typing typing, Tensor& target, TensorOrN
   }
   Tensor result = recorded(target, other);
   if (dtype != old.dtype) result = result.to(old.dtype);
-  variable.value = variable_of(op, result).value;
-  variable.edge = variable_of(op, result).edge;
+  change(variable, variable_of(op, result).value, variable_of(op, result).edge);
   return target;
 }
 
@@ -122,7 +125,7 @@ void Tensor::assign(const Tensor& value) & {
     update(formula([](Term before, Term after) { return commit(after, before); }), dtype(), {this},
            {fresh});
   } else {
-    variable.value = std::move(fresh);
+    change(variable, std::move(fresh), variable.edge);
   }
 }
 

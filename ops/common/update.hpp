@@ -10,6 +10,13 @@ namespace tapewind::detail {
 void update(const Formula& body, DType compute_in, std::initializer_list<const Tensor*> targets,
             std::initializer_list<Input> others);
 
+// How an op gives an existing variable a new value.
+inline void change(Variable& variable, ValueRef value, Edge edge) {
+  std::swap(variable.value, value);
+  std::swap(variable.edge, edge);
+  Observer::tell(&Observer::on_change, &variable, value, edge);
+}
+
 // The elements as a variable can keep them: row-major, in memory that nobody else writes to.
 ValueRef stored_as(const Value& value, DType dtype, Device device);
 

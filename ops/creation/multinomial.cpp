@@ -25,11 +25,12 @@ void check_weights(const Tensor& weights, int64_t count, bool replacement) {
     fail("multinomial: weights is {}, but must be [classes] or [rows, classes]", weights.shape());
   }
   if (count < 1) fail("multinomial: count is {}, but must be at least 1", count);
-  const Tensor usable = (weights >= 0) * (weights < std::numeric_limits<double>::infinity());
+  const Tensor all = make_tensor(of_all_members(value_of("multinomial", weights)));
+  const Tensor usable = (all >= 0) * (all < std::numeric_limits<double>::infinity());
   const int64_t needed = replacement ? 1 : count;
   const std::vector<int64_t> counts =
-      stack({sum(usable), sum(sum(weights > 0, -1) < needed)}).to_vector<int64_t>();
-  if (counts[0] != weights.numel()) fail("multinomial: a weight is negative, infinite or NaN");
+      stack({sum(usable), sum(sum(all > 0, -1) < needed)}).to_vector<int64_t>();
+  if (counts[0] != all.numel()) fail("multinomial: a weight is negative, infinite or NaN");
   if (counts[1] != 0) fail("multinomial: a row has fewer than {} weights above zero", needed);
 }
 

@@ -134,8 +134,10 @@ struct Attending {
   }
 
   void operator()(Backward& step) const {
-    if (recording) {
+    if (recording || (dropout > 0 && is_batching())) {
       return step.give_by([&](const std::vector<Tensor>& in) {
+        std::optional<BatchScope> as_at_first;
+        if (is_batching()) as_at_first.emplace().drawn.clear();
         return std::vector{composed(in[0], in[1], in[2], in[3])};
       });
     }
@@ -240,7 +242,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     how.seed = draw.seed;
     how.parameter = static_cast<int64_t>(draw.stream);
   }
-  return suits_kernels(query, key, value, scores, mask)
+  return suits_kernels(query, key, value, scores, mask) && !(options.dropout > 0 && is_batching())
              ? attend_by_heads(how, scores, query, key, value, mask)
              : how.composed(query, key, value, mask);
 }

@@ -119,7 +119,8 @@ SequenceResult run_sequence(Recurrent layer, const Tensor& x, const RnnState& st
   const RecurrentSizes sizes{
       x.size(0),       x.size(1), x.size(2), weights.w_hh.size(1), weights.w_ih.defined(),
       !lengths.empty()};
-  const bool suits_kernels = input.numel() > 0 && weights.b_ih.defined() == weights.b_hh.defined();
+  const bool suits_kernels =
+      input.numel() > 0 && !is_batching() && weights.b_ih.defined() == weights.b_hh.defined();
   const std::optional<int64_t> reserve_size =
       suits_kernels ? input.buffer->backend().reserve_size(layer, input.dtype, sizes)
                     : std::nullopt;
@@ -153,7 +154,7 @@ SequenceResult run_sequence(Recurrent layer, const Tensor& x, const RnnState& st
   std::transform(kept_inputs.begin(), kept_inputs.end(), uses.begin(),
                  [](const Tensor& kept_input) { return kept(kept_input); });
   const auto rule = [layer](Backward& step) {
-    (recording ? pull_back_by_unrolling : pull_back_by_kernel)(step, layer);
+    (goes_by_definition() ? pull_back_by_unrolling : pull_back_by_kernel)(step, layer);
   };
   record_all(op, results, uses, rule, KeepResult::yes);
   return {results[Recurrent::y], {results[Recurrent::h_last], results[Recurrent::c_last]}};

@@ -136,7 +136,7 @@ ValueRef as_dense(const ValueRef& value, const Shape& shape) {
 
 struct RowNormRule : Standardisation {
   void operator()(Backward& step) const {
-    if (recording) return give_by_definition(step, *this);
+    if (goes_by_definition()) return give_by_definition(step, *this);
     const Value& x = *step.input_value(x_input);
     const Shape rows{x.numel() / length, length};
     const DType dtype = compute_type(x.dtype);
@@ -201,7 +201,7 @@ Tensor standardise_rows(const char* op, const Tensor& x, const Tensor& weight, c
   const Value& value = value_of(op, x);
   int64_t length = 1;
   for (const int64_t axis : how.axes) length *= x.size(axis);
-  if (value.numel() == 0 || length > RowNorm::longest_row || wants_definitions) {
+  if (value.numel() == 0 || length > RowNorm::longest_row || wants_definitions || is_batching()) {
     return standardise(op, x, weight, bias, how).result;
   }
   const Shape rows{value.numel() / length, length};

@@ -10,13 +10,17 @@ namespace {
 
 constexpr std::array floating_types{DType::float32, DType::float64};
 
+Tensor weights_for(const Tensor& result) {
+  const Case weights({Arg{{result.numel()}, 0, 1, Arg::Kind::constant}}, 0);
+  return reshape(weights.inputs(result.dtype(), result.device())[0], result.shape());
+}
+
 // The result, then each input's gradient under a fixed upstream.
 Tensors result_and_gradients(const Row& row, const Tensors& inputs) {
   const Tensor result = row.call(inputs);
   Tensors all{result.detach()};
   if (!row.differentiable) return all;
-  const Case upstream({Arg{{result.numel()}, 0, 1, Arg::Kind::constant}}, 0);
-  result.backward(reshape(upstream.inputs(result.dtype(), result.device())[0], result.shape()));
+  result.backward(weights_for(result));
   for (const Tensor& input : inputs) all.push_back(input.defined() ? input.grad() : input);
   return all;
 }
@@ -34,6 +38,58 @@ Array expected_of(const Row& row, const Case& drawn) {
   const Tensor result = row.call(drawn.inputs(DType::float64, cpu()));
   const Shape shape = result.shape();
   return {{shape.begin(), shape.end()}, result.to_vector<double>()};
+}
+
+// Compares the results, each member's gradients as taken inside, and the gradients from outside.
+void expect_vmap_like_a_loop(const Row& row, const std::vector<Tensors>& draws,
+                             const std::function<bool(std::size_t)>& is_mapped) {
+  const std::size_t count = draws[0].size();
+  Tensors mapped, variables;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (is_mapped(i)) {
+      if (draws[0][i].ndim() == max_rank) return;
+      mapped.push_back(stack({draws[0][i], draws[1][i], draws[2][i]}));
+    }
+    if (draws[0][i].requires_grad())
+      variables.push_back(is_mapped(i) ? mapped.back() : draws[0][i]);
+  }
+  const auto gradients_of = [](const Tensor& result, const Tensors& of) {
+    return grad(sum(result * weights_for(result)), of, {.retain_graph = true});
+  };
+  const MultiFunction one = [&](const Tensors& own) {
+    Tensors inputs, reals;
+    for (std::size_t i = 0, next = 0; i < count; ++i) {
+      inputs.push_back(is_mapped(i) ? own[next++] : draws[0][i]);
+      if (inputs[i].requires_grad()) reals.push_back(inputs[i]);
+    }
+    Tensors all{row.call(inputs)};
+    if (!row.differentiable) return all;
+    for (const Tensor& gradient : gradients_of(all[0], reals)) all.push_back(gradient);
+    return all;
+  };
+  if (row.name == "nonzero" || row.name.ends_with("_by_mask")) {
+    if (is_mapped(count - 1) && mapped.back().numel() > 0) {
+      EXPECT_TRUE(refuses([&] { vmap(one, mapped); }, "no shape can depend on it"));
+    }
+    return;
+  }
+  std::vector<Tensors> members;
+  for (int64_t member = 0; member < 3; ++member) {
+    Tensors own;
+    for (const Tensor& x : mapped) own.push_back(x[member]);
+    members.push_back(one(own));
+  }
+  Tensors expected;
+  for (std::size_t i = 0; i < members[0].size(); ++i) {
+    if (members[0][i].ndim() == max_rank) return;
+    expected.push_back(stack({members[0][i], members[1][i], members[2][i]}));
+  }
+  const Tensors found = vmap(one, mapped);
+  expect_all_match(found, expected, DType::float64);
+  if (!row.differentiable) return;
+  SCOPED_TRACE("from outside");
+  expect_all_match(gradients_of(found[0], variables), gradients_of(expected[0], variables),
+                   DType::float64);
 }
 
 bool is_optional(const Row& row, std::size_t input) {
@@ -106,6 +162,45 @@ TEST_P(Op, IsTheSameInsideFused) {
       expect_all_match(fused([&] { return result_and_gradients(row(), inputs); }),
                        result_and_gradients(row(), fresh.inputs(DType::float32, device())),
                        DType::float32);
+    }
+  });
+}
+
+// Three draws of the sample, of which those in `mapped` differ.
+TEST_P(Op, GivesUnderVmapWhatALoopGives) {
+  for_each_case(Sizes::small, [&](const Case& drawn) {
+    std::vector<Tensors> draws;
+    for (const unsigned seed : {1, 2, 3})
+      draws.push_back(Case(drawn.sample, seed).inputs(DType::float64, device()));
+    const std::size_t count = drawn.sample.size();
+    for (std::size_t alone = count > 1 ? 0 : 1; alone <= count; ++alone) {
+      SCOPED_TRACE(alone < count ? "only input " + std::to_string(alone) : "all inputs");
+      expect_vmap_like_a_loop(row(), draws,
+                              [&](std::size_t i) { return alone == count || i == alone; });
+    }
+  });
+}
+
+TEST_P(Op, HasInForwardModeTheTransposeOfItsGradient) {
+  if (!row().differentiable) return;
+  for_each_case(Sizes::small, [&](const Case& drawn) {
+    const Tensors inputs = drawn.inputs(DType::float64, device());
+    const Tensors directions = Case(drawn.sample, 9).inputs(DType::float64, device());
+    for (std::size_t moved = 0; moved < inputs.size(); ++moved) {
+      if (!inputs[moved].requires_grad()) continue;
+      const auto of_one = [&](const Tensor& x) {
+        Tensors all = inputs;
+        all[moved] = x;
+        return row().call(all);
+      };
+      const Tensor weights = weights_for(row().call(inputs));
+      const Tensor expected = sum(vjp(of_one, inputs[moved], weights).second * directions[moved]);
+      for (const bool is_recorded : {true, false}) {
+        std::optional<NoGrad> no_grad;
+        if (!is_recorded) no_grad.emplace();
+        const Tensor found = sum(jvp(of_one, inputs[moved], directions[moved]).second * weights);
+        EXPECT_TRUE(matches(found, expected, rounding_of(DType::float64))) << "input " << moved;
+      }
     }
   });
 }

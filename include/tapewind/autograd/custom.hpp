@@ -10,9 +10,35 @@
 
 namespace tapewind {
 namespace detail {
-Tensor checkpoint(const FunctionOfMany& function, const std::vector<Tensor>& inputs);
+Tensors checkpoint(const MultiFunction& function, const Tensors& inputs);
+Tensor checkpoint_of_many(FunctionOfMany function, const Tensors& inputs);
 Tensor checkpoint_of_one(Function function, const Tensor& input);
 }  // namespace detail
+
+/// An op with several results, and a gradient rule of your own. It is otherwise like `CustomOp`.
+class MultiCustomOp {
+ public:
+  struct Point {
+    Tensors inputs;
+    Tensors results;
+    Tensors grads;            ///< Of the results: zeros if unused, undefined if not floating point.
+    std::vector<bool> needs;  ///< Which inputs' gradients are wanted.
+  };
+  using Rule = std::function<Tensors(const Point&)>;
+
+  MultiCustomOp(std::string_view name, MultiFunction forward, Rule rule);
+
+  Tensors operator()(const Tensors& inputs) const;
+  template <std::same_as<Tensor>... Each>
+  Tensors operator()(const Each&... inputs) const {
+    return (*this)(Tensors{inputs...});
+  }
+
+ private:
+  const char* name_;
+  MultiFunction forward_;
+  std::shared_ptr<const Rule> rule_;
+};
 
 /// An op with a gradient rule of your own:
 ///
@@ -40,28 +66,31 @@ class CustomOp {
   CustomOp(std::string_view name, FunctionOfMany forward, Rule rule);
 
   Tensor operator()(const std::vector<Tensor>& inputs) const;
-  template <std::same_as<Tensor>... Tensors>
-  Tensor operator()(const Tensors&... inputs) const {
-    return (*this)(std::vector<Tensor>{inputs...});
+  template <std::same_as<Tensor>... Each>
+  Tensor operator()(const Each&... inputs) const {
+    return (*this)(Tensors{inputs...});
   }
 
  private:
-  const char* name_;
-  FunctionOfMany forward_;
-  std::shared_ptr<const Rule> rule_;
+  MultiCustomOp op_;
 };
 
 /// `function(inputs)`, but keeping only the inputs: the backward pass calls it again for the rest,
 /// with the same random numbers. The weights that it uses get their gradients as usual. A copy of
 /// `function` is kept until then, so whatever it refers to must stay alive and unchanged.
+/// It may return one tensor, or `Tensors`.
 template <class Body>
-Tensor checkpoint(Body function, const std::vector<Tensor>& inputs) {
-  return detail::checkpoint(std::move(function), inputs);
+auto checkpoint(Body function, const Tensors& inputs) {
+  if constexpr (std::is_invocable_r_v<Tensors, Body&, const Tensors&>) {
+    return detail::checkpoint(std::move(function), inputs);
+  } else {
+    return detail::checkpoint_of_many(std::move(function), inputs);
+  }
 }
 
 template <class Body>
-Tensor checkpoint(Body function, std::initializer_list<Tensor> inputs) {
-  return detail::checkpoint(std::move(function), inputs);
+auto checkpoint(Body function, std::initializer_list<Tensor> inputs) {
+  return tapewind::checkpoint(std::move(function), Tensors(inputs));
 }
 
 /// For a function of one tensor.

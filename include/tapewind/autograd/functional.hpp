@@ -9,7 +9,9 @@
 
 namespace tapewind {
 
-/// The value, and the Jacobian times `tangent`, which is shaped like x.
+/// The value, and the Jacobian times `tangent`, which is shaped like x. This is forward mode: it
+/// keeps no tape unless the results are on one. A function that takes gradients itself needs the
+/// tape after all, and may then be called a second time, with the same random numbers.
 std::pair<Tensor, Tensor> jvp(const Function& function, const Tensor& x, const Tensor& tangent);
 
 /// The value, and `cotangent`, which is shaped like the value, times the Jacobian.
@@ -18,7 +20,7 @@ std::pair<Tensor, Tensor> vjp(const Function& function, const Tensor& x, const T
 /// The one-element value, and the Hessian times `vector`, which is shaped like x.
 std::pair<Tensor, Tensor> hvp(const Function& function, const Tensor& x, const Tensor& vector);
 
-/// The value's shape, then x's. It takes one backward pass for each element of the value.
+/// The value's shape, then x's. It takes one batched pass, from whichever of the two is smaller.
 Tensor jacobian(const Function& function, const Tensor& x);
 
 /// Of a one-element value: x's shape twice.
