@@ -8,7 +8,7 @@ target_include_directories(tapewind-bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tapewind-bench PRIVATE tapewind::tapewind benchmark::benchmark)
 
 find_package(nlohmann_json REQUIRED)
-add_executable(tapewind-sweep sweep/main.cpp sweep/ops.cpp)
+add_executable(tapewind-sweep sweep/main.cpp sweep/ops.cpp sweep/science.cpp)
 tapewind_set_warnings(tapewind-sweep)
 target_link_libraries(tapewind-sweep PRIVATE tapewind::tapewind nlohmann_json::nlohmann_json)
 

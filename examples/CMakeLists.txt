@@ -34,6 +34,7 @@ tapewind_add_example(pinn)
 tapewind_add_example(resnet)
 tapewind_add_example(rnn)
 tapewind_add_example(softmax)
+tapewind_add_example(synth)
 
 tapewind_add_example(gpt2 common/tokenizer.cpp)
 target_include_directories(tapewind-gpt2 SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 BELOW_VALUES = ["core/support", "core/instructions"]
-OP_FAMILIES = ["conversion", "creation", "elementwise", "linalg", "reductions"]
+OP_FAMILIES = ["conversion", "creation", "elementwise", "linalg", "reductions", "signal"]
 NN_JOBS = ["data", "modules", "optim"]
 # Each may use those before it.
 CUDA_LAYERS = [

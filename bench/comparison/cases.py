@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor
@@ -238,6 +238,62 @@ def attention(scale: int) -> Iterator[Case]:
             )
 
 
+def science(scale: int) -> Iterator[Case]:
+    x, positive = real(1024 * scale, 1024), Input((1024 * scale, 1024), "positive")
+    yield from each(named(torch, "tan asin acos atan sinh cosh"), "dense", x)
+    yield Case("lgamma", "dense", (positive,), torch.lgamma)
+    yield Case("remainder", "dense", (x, positive), torch.remainder)
+    along: Calls = {
+        "cumprod": lambda x: x.cumprod(-1),
+        "cumprod_columns": lambda x: x.cumprod(0),
+        "roll": lambda x: x.roll(3, -1),
+    }
+    yield from each(along, "wide", Input((256, 4096 * scale), "positive"))
+    yield from each(along, "many_tiny", Input((65536 * scale, 16), "positive"))
+    yield Case("cross", "many", (real(262144 * scale, 3),) * 2, torch.linalg.cross)
+    for count, width in ((16, 3), (1024, 3), (1024, 64), (256, 768)):
+        points = (real(count * (scale if count > 16 else 1), width), real(count, width))
+        yield Case("cdist", f"{count}x{width}", points, torch.cdist)
+    some = index(1024, 1024 * scale)
+    many = index(1024, 262144 * scale)
+    yield Case("subscript_slices", "small", (real(16, 16),), lambda x: x[5, 1:-1])
+    yield Case("subscript_rows", "dense", (x, some), operator.getitem)
+    yield Case("subscript_pairs", "dense", (x, many, many), lambda x, i, j: x[i, j])
+    yield Case("subscript_mask", "dense", (x, replace(x, kind="mask")), operator.getitem)
+
+
+def transforms(scale: int) -> Iterator[Case]:
+    """A complex input comes twice: as two parts for us, and side by side for PyTorch."""
+
+    def spectrum(*shape: int) -> tuple[Input, ...]:
+        return real(*shape), real(*shape), real(*shape, 2)
+
+    def fft(_real: Tensor, _imag: Tensor, z: Tensor) -> Tensor:
+        return cast(Tensor, torch.fft.fft(torch.view_as_complex(z)).real)
+
+    def irfft(_real: Tensor, _imag: Tensor, z: Tensor) -> Tensor:
+        return cast(Tensor, torch.fft.irfft(torch.view_as_complex(z)))
+
+    def stft(x: Tensor, window: Tensor) -> Tensor:
+        return torch.stft(x, len(window), window=window, return_complex=True).abs()
+
+    def istft(_real: Tensor, _imag: Tensor, z: Tensor, window: Tensor) -> Tensor:
+        return torch.istft(torch.view_as_complex(z), len(window), window=window)
+
+    batches = [(16384, 16), (1024, 400), (256, 1024), (256, 1009), (4, 44100), (1, 65537)]
+    for rows, n in [(1, 64), (1, 1024), (1, 1 << 20), *((rows * scale, n) for rows, n in batches)]:
+        variant = f"{rows}x{n}"
+        yield Case("fft", variant, spectrum(rows, n), fft)
+        yield Case("rfft", variant, (real(rows, n),), lambda x: torch.fft.rfft(x).real)
+        if n % 2 == 0:
+            yield Case("irfft", variant, spectrum(rows, n // 2 + 1), irfft)
+    for rows, samples, n in ((1, 1024, 64), (8 * scale, 16384, 512)):
+        variant, window = f"{rows}x{samples}", Input((n,), "constant")
+        yield Case("stft", variant, (real(rows, samples), window), stft)
+        frames = spectrum(rows, n // 2 + 1, 4 * samples // n + 1)
+        yield Case("istft", variant, (*frames, window), istft)
+
+
 def all_cases(device: str) -> Iterator[Case]:
     """On a GPU they are 16 times as large, so that they take longer than their launches."""
     scale = 16 if device == "cuda" else 1
@@ -253,3 +309,5 @@ def all_cases(device: str) -> Iterator[Case]:
     yield from of_images("many_tiny", real(32 * scale, 256, 7, 7))
     yield from products(scale)
     yield from attention(scale)
+    yield from science(scale)
+    yield from transforms(scale)

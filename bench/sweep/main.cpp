@@ -44,12 +44,18 @@ double microseconds(const std::function<void()>& step, tw::Device device) {
   return std::min({time(count), time(count), time(count)});
 }
 
+std::map<std::string, bench::Call> all_ops() {
+  std::map<std::string, bench::Call> ops = bench::swept_ops();
+  ops.merge(bench::science_ops());
+  return ops;
+}
+
 void measure(const nlohmann::json& one, tw::Device device) {
   const std::map<std::string, tw::DType> types{{"bfloat16", tw::DType::bfloat16},
                                                {"float16", tw::DType::float16},
                                                {"float32", tw::DType::float32},
                                                {"float64", tw::DType::float64}};
-  const bench::Call call = bench::swept_ops().at(one["op"]);
+  const bench::Call call = all_ops().at(one["op"]);
   std::vector<tw::Tensor> inputs;
   std::vector<tw::Tensor> variables;
   for (const auto& input : one["inputs"]) {

@@ -1,12 +1,5 @@
 #include "ops.hpp"
 
-#define OP(name, ...)                                                           \
-  {                                                                             \
-#name, [](const std::vector <Tensor>& in) -> Tensor { return __VA_ARGS__; } \
-  }
-#define UNARY(name) OP(name, tapewind::name(in[0]))
-#define BINARY(name) OP(name, tapewind::name(in[0], in[1]))
-
 namespace bench {
 namespace {
 

@@ -8,6 +8,7 @@ enum class ReduceKind : unsigned char { sum, max, min, argmax, argmin };
 enum class LossReduction : unsigned char { mean, sum, none };
 enum class RandomKind : unsigned char { uniform, normal, integer, bernoulli };
 enum class CellType : unsigned char { tanh, relu, lstm, gru };
+enum class FourierKind : unsigned char { forward, backward, from_real, to_real };
 enum class FaultKind : int { label, index };
 
 // Roles also serve as indices.

@@ -55,11 +55,12 @@ Formula Formula::without_unused_inputs() const {
 
 const char* function_name(Fn fn) {
   constexpr std::array names{
-      "constant",   "negate", "abs",       "sign",   "relu",    "as_bfloat16", "as_float16",
-      "exp",        "log",    "sqrt",      "sin",    "cos",     "tanh",        "sigmoid",
-      "log1p",      "expm1",  "erf",       "floor",  "round",   "add",         "subtract",
-      "multiply",   "divide", "pow",       "atan2",  "maximum", "minimum",     "less",
-      "less_equal", "equal",  "not_equal", "commit", "where"};
+      "constant",   "negate",     "abs",       "sign",      "relu",     "as_bfloat16",
+      "as_float16", "exp",        "log",       "sqrt",      "sin",      "cos",
+      "tanh",       "sigmoid",    "log1p",     "expm1",     "lgamma",   "erf",
+      "floor",      "round",      "add",       "subtract",  "multiply", "divide",
+      "pow",        "remainder",  "polygamma", "atan2",     "maximum",  "minimum",
+      "less",       "less_equal", "equal",     "not_equal", "commit",   "where"};
   static_assert(names.size() == static_cast<std::size_t>(Fn::where) + 1);
   return names.at(static_cast<std::size_t>(fn));
 }

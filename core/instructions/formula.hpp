@@ -32,6 +32,7 @@ enum class Fn : std::uint8_t {
   sigmoid,
   log1p,
   expm1,
+  lgamma,
   erf,
   floor,
   round,  // Halves go to the even neighbour.
@@ -39,10 +40,12 @@ enum class Fn : std::uint8_t {
   add,
   subtract,
   multiply,
-  divide,   // Never in int64.
-  pow,      // In int64, a negative exponent gives the result truncated toward zero; 0 for base 0.
-  atan2,    // Never in int64.
-  maximum,  // NaN if either is.
+  divide,     // Never in int64.
+  pow,        // In int64, a negative exponent gives the result truncated toward zero; 0 for base 0.
+  remainder,  // Exact, with the divisor's sign. In int64, 0 for a divisor of 0.
+  polygamma,  // Of an order from 0 up, which is digamma, and of x. Never in int64.
+  atan2,      // Never in int64.
+  maximum,    // NaN if either is.
   minimum,
   less,
   less_equal,

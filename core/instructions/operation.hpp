@@ -323,6 +323,39 @@ struct Cumsum {
   bool operator==(const Cumsum&) const = default;
 };
 
+// Inputs: factors and terms, both [items, length, inner] and contiguous. Along axis 1, the result
+// starts as terms[0], and goes on as h[i] = factors[i] * h[i - 1] + terms[i]. With the terms absent
+// it is the running product of the factors.
+struct LinearScan {
+  static constexpr Traits traits{.name = "linear scan", .has_items = true};
+  // The transpose, which needs terms: from the end, h[i] = factors[i + 1] * h[i + 1] + terms[i].
+  bool reverse = false;
+  bool operator==(const LinearScan&) const = default;
+};
+
+// Inputs: points [items, m, width] and [items, n, width], contiguous. The result is [items, m, n]:
+// their Euclidean distances, from the differences of their coordinates, whose squares neither
+// overflow nor vanish. Floating point only.
+struct Distances {
+  static constexpr Traits traits{.name = "distances", .has_items = true};
+  bool operator==(const Distances&) const = default;
+};
+
+// The discrete Fourier transform of each row. Every array is [items, length], contiguous and
+// floating point, and a complex operand is two of them: its real part, then its imaginary part.
+struct Fourier {
+  static constexpr Traits traits{.name = "Fourier transform", .has_items = true};
+  // `forward` is y[k] = sum of x[j] exp(-2 pi i j k / n), and `backward` has the other sign.
+  // `from_real` is `forward` of a real x, as far as k = n / 2. `to_real` is its transpose: the real
+  // part of `backward` of those frequencies.
+  using Kind = FourierKind;
+  Kind kind = Kind::forward;
+  // It is divided by n. A frequency of a real signal then counts for its mirror image too: twice,
+  // unless k is 0 or n / 2.
+  bool normalises = false;
+  bool operator==(const Fourier&) const = default;
+};
+
 // Input: x, contiguous, with at least one axis, of any type. The result is int64 [n, axes]: where
 // each of its n elements that are not 0 lies, in row-major order.
 struct Nonzero {
@@ -384,7 +417,8 @@ using Operation =
     std::variant<Map, Reduce, MapReduce, Matmul, Softmax, SoftmaxBackward, CrossEntropy,
                  CrossEntropyBackward, RowNorm, RowNormBackward, Attention, AttentionBackward,
                  Concat, SliceUpdate, Gather, ScatterAdd, Scatter, Random, Recurrent,
-                 RecurrentBackward, Iota, Cumsum, Nonzero, Sort, Convolution, MaxPool>;
+                 RecurrentBackward, Iota, Cumsum, LinearScan, Distances, Fourier, Nonzero, Sort,
+                 Convolution, MaxPool>;
 
 template <class... Kinds>
 const Traits& traits_of(const std::variant<Kinds...>& operation) {

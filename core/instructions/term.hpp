@@ -35,6 +35,7 @@ class Term {
   friend Term erf(Term x) { return node(Fn::erf, x); }
   friend Term log1p(Term x) { return node(Fn::log1p, x); }
   friend Term expm1(Term x) { return node(Fn::expm1, x); }
+  friend Term lgamma(Term x) { return node(Fn::lgamma, x); }
   friend Term floor(Term x) { return node(Fn::floor, x); }
   friend Term round(Term x) { return node(Fn::round, x); }
   friend Term operator+(Term a, Term b) { return node(Fn::add, a, b); }
@@ -42,6 +43,8 @@ class Term {
   friend Term operator*(Term a, Term b) { return node(Fn::multiply, a, b); }
   friend Term operator/(Term a, Term b) { return node(Fn::divide, a, b); }
   friend Term pow(Term a, Term b) { return node(Fn::pow, a, b); }
+  friend Term remainder(Term a, Term b) { return node(Fn::remainder, a, b); }
+  friend Term polygamma(Term order, Term x) { return node(Fn::polygamma, order, x); }
   friend Term atan2(Term a, Term b) { return node(Fn::atan2, a, b); }
   friend Term maximum(Term a, Term b) { return node(Fn::maximum, a, b); }
   friend Term minimum(Term a, Term b) { return node(Fn::minimum, a, b); }

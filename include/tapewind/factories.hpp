@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <span>
 #include <vector>
@@ -50,6 +51,30 @@ Tensor tensor(std::initializer_list<T> values, const Shape& shape, TensorOptions
   return detail::copy_range(values, shape, options);
 }
 
+namespace detail {
+
+// Values with no shape. Since they need converting, `tensor(values, {})` takes `{}` for a shape.
+struct Listed {
+  template <class T>
+  Listed(const std::vector<T>& values)
+      : make([&values](TensorOptions options) { return tensor(values, {-1}, options); }) {}
+  template <class T, std::size_t Extent>
+  Listed(std::span<T, Extent> values)
+      : make([values](TensorOptions options) { return tensor(values, {-1}, options); }) {}
+  template <class T>
+  Listed(std::initializer_list<T> values)
+      : make([values](TensorOptions options) { return tensor(values, {-1}, options); }) {}
+
+  std::function<Tensor(TensorOptions)> make;
+};
+
+}  // namespace detail
+
+/// With no shape, any of those gives one axis: `tensor(samples)`, `tensor({1, 2, 3})`.
+inline Tensor tensor(const detail::Listed& values, TensorOptions options = {}) {
+  return values.make(options);
+}
+
 /// `full({}, value)`
 Tensor scalar(Number value, TensorOptions options = {});
 Tensor zeros(const Shape& shape, TensorOptions options = {});
@@ -86,6 +111,26 @@ Tensor randn_like(const Tensor& model);
 Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions options = {});
 /// 0 to count - 1 in random order; int64 unless told.
 Tensor randperm(int64_t count, TensorOptions options = {});
+
+/// In place of a shape, a number is the size of the only axis: `zeros(3)`.
+Tensor zeros(std::integral auto size, TensorOptions options = {}) {
+  return zeros(Shape{size}, options);
+}
+Tensor ones(std::integral auto size, TensorOptions options = {}) {
+  return ones(Shape{size}, options);
+}
+Tensor full(std::integral auto size, Number value, TensorOptions options = {}) {
+  return full(Shape{size}, value, options);
+}
+Tensor rand(std::integral auto size, TensorOptions options = {}) {
+  return rand(Shape{size}, options);
+}
+Tensor randn(std::integral auto size, TensorOptions options = {}) {
+  return randn(Shape{size}, options);
+}
+Tensor randint(int64_t low, int64_t high, std::integral auto size, TensorOptions options = {}) {
+  return randint(low, high, Shape{size}, options);
+}
 
 /// Draws `count` positions from each row of `weights`, which is [classes] or [rows, classes] and
 /// need not sum to 1. The result is int64, with `count` in place of `classes`. It waits for the

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <initializer_list>
 #include <iosfwd>
 #include <optional>
 #include <string>
@@ -19,6 +20,8 @@ class Tensor;
 
 namespace detail {
 
+class Place;
+struct Subscript;
 struct Variable;
 struct TensorAccess;
 
@@ -86,6 +89,17 @@ struct BackwardOptions {
   bool allow_unused = false;  ///< In `grad`, an input that is not used gets an undefined gradient.
 };
 
+/// Python's `start:stop:step`. Negative bounds count from the end, and those outside are clamped.
+struct Slice {
+  std::optional<int64_t> start{}, stop{};
+  int64_t step = 1;  ///< It may be negative.
+};
+/// Python's `None` and `...`, as indices.
+inline constexpr struct NewAxis {
+} new_axis;
+inline constexpr struct Ellipsis {
+} ellipsis;
+
 /// A handle to a variable: a value, and its place on the tape. Copies of the handle name the same
 /// variable; every op returns a new one. A value never changes once made, so `assign` and `+=` are
 /// seen through the variable's handles, and never through its views or by an earlier forward pass.
@@ -96,7 +110,7 @@ class Tensor {
   Tensor(const Tensor& other) noexcept;
   Tensor(Tensor&& other) noexcept : variable_(std::exchange(other.variable_, nullptr)) {}
   /// Rebinds this handle. It needs an lvalue, since `x[0] = y` could not reach `x`: for that, see
-  /// `slice_scatter`.
+  /// `at`.
   Tensor& operator=(Tensor other) & noexcept {
     std::swap(variable_, other.variable_);
     return *this;
@@ -113,6 +127,7 @@ class Tensor {
   int64_t numel() const;             ///< The number of elements.
   DType dtype() const;
   Device device() const;
+  TensorOptions options() const { return {dtype(), device()}; }  ///< Its type and device.
 
   /// Both are differentiable, and copy nothing if there is nothing to change. A change of type does
   /// not check that the values fit.
@@ -154,6 +169,18 @@ class Tensor {
   /// The last two axes swapped: the transpose of each matrix.
   Tensor mT() const;  // NOLINT(readability-identifier-naming): NumPy's and PyTorch's name
 
+  /// NumPy's `x[index...]`. Each is an integer, a Slice, `new_axis`, `ellipsis`, or a tensor of
+  /// integers or bools. A mask of bools waits for the device, since it decides the result's shape.
+  template <class... Index>
+  Tensor operator()(const Index&... index) const {
+    return indexed({index...});
+  }
+  /// The same elements, to write to: `x.at(t, Slice{}) = row`, or `+=` and the like. As `x += y`
+  /// does, that gives the variable a new value, and is recorded. With no tensor among the indices
+  /// it copies no more than the part, unless something else, such as a view, holds the old value.
+  template <class... Index>
+  detail::Place at(const Index&... index) &;
+
   /// Whether it is on the tape: a leaf that collects gradients, or a recorded result of one.
   bool requires_grad() const;
   /// Makes a floating-point leaf collect gradients, or stop doing so. A *leaf* is a tensor that is
@@ -189,12 +216,62 @@ class Tensor {
  private:
   friend detail::TensorAccess;
   void release() noexcept;
+  Tensor indexed(std::initializer_list<detail::Subscript> subscripts) const;
   void read(const char* caller, DType dtype, void* elements, int64_t count) const;
 
   detail::Variable* variable_ = nullptr;
 };
 
 using Tensors = std::vector<Tensor>;
+
+namespace detail {
+
+// One argument of Tensor::operator().
+struct Subscript {
+  enum class Kind { integer, slice, new_axis, ellipsis, tensor };
+
+  template <std::convertible_to<Integer> T>
+  Subscript(T index) : kind(Kind::integer), position(Integer(index).value) {
+    static_assert(!std::same_as<T, bool>, "a bool is no index; a mask is a tensor of them");
+  }
+  template <std::floating_point T>
+  Subscript(T index) : Subscript(whole_number("index", static_cast<double>(index))) {}
+  Subscript(const Slice& slice) : kind(Kind::slice), slice(slice) {}
+  Subscript(NewAxis /*tag*/) : kind(Kind::new_axis) {}
+  Subscript(Ellipsis /*tag*/) : kind(Kind::ellipsis) {}
+  Subscript(Tensor indices) : kind(Kind::tensor), indices(std::move(indices)) {}
+
+  Kind kind;
+  int64_t position = 0;
+  Slice slice;
+  Tensor indices;
+};
+
+// What Tensor::at gives. A value broadcasts to the elements, and `=` converts it to their type.
+class [[nodiscard]] Place {
+ public:
+  Place(Tensor& whole, std::initializer_list<Subscript> subscripts)
+      : whole_(whole), subscripts_(subscripts) {}
+  Place(const Place&) = delete;
+
+  void operator=(const Place& other) &&;
+  void operator=(TensorOrNumber value) &&;
+  void operator+=(TensorOrNumber value) &&;
+  void operator-=(TensorOrNumber value) &&;
+  void operator*=(TensorOrNumber value) &&;
+  void operator/=(TensorOrNumber value) &&;
+
+ private:
+  Tensor& whole_;
+  std::vector<Subscript> subscripts_;
+};
+
+}  // namespace detail
+
+template <class... Index>
+detail::Place Tensor::at(const Index&... index) & {
+  return {*this, {index...}};
+}
 
 /// The values, with the middle of long axes left out, then shape, type and device.
 std::string to_string(const Tensor& tensor);

@@ -43,7 +43,8 @@ class Registers {
   Wire number(Register index) { return graph_.cast((*this)[index], compute_); }
   Wire literal(double value) { return graph_.scalar(value, compute_); }
 
-  Wire apply(const char* type, DType dtype, const std::vector<Wire>& operands) {
+  Wire apply(const char* type, DType dtype, const std::vector<Wire>& operands,
+             const std::vector<Attribute>& attributes = {}) {
     Names names;
     Sizes shape;
     for (const Wire& operand : operands) {
@@ -54,7 +55,7 @@ class Registers {
       std::transform(operand.shape.rbegin(), operand.shape.rend(), shape.rbegin(), shape.rbegin(),
                      [](const Size& own, const Size& so_far) { return own == 1 ? so_far : own; });
     }
-    return {graph_.node(type, names), dtype, shape};
+    return {graph_.node(type, names, attributes), dtype, shape};
   }
 
   Wire real(const char* type, const std::vector<Wire>& operands) {
@@ -83,6 +84,14 @@ class Registers {
     return where_less(x, zero, real("Add", {angle, turn}), angle);
   }
 
+  // For real numbers, ONNX has only the remainder with the sign of a.
+  Wire remainder(const Wire& a, const Wire& b) {
+    if (!is_floating(compute_)) return real("Mod", {a, b});
+    const Wire rest = apply("Mod", compute_, {a, b}, {{"fmod", int64_t{1}}});
+    return where_less(real("Mul", {rest, real("Sign", {b})}), literal(0), real("Add", {rest, b}),
+                      rest);
+  }
+
   Wire evaluate(const Node& node) {
     const auto [a, b, c] = node.operands;
     switch (node.fn) {
@@ -100,6 +109,8 @@ class Registers {
         return log1p(number(a));
       case Fn::expm1:
         return expm1(number(a));
+      case Fn::remainder:
+        return remainder(number(a), number(b));
       case Fn::atan2:
         return atan2(number(a), number(b));
       default:

@@ -100,6 +100,15 @@ Tensor angle(const TensorOrNumber& y, const TensorOrNumber& x) {
   return op(y, x);
 }
 
+// The quotient follows from the result, so the two agree where x / other rounds to a whole number.
+Tensor modulo(const TensorOrNumber& x, const TensorOrNumber& other) {
+  static const Pointwise op(
+      "remainder", Typing::numeric, [](Term a, Term b) { return remainder(a, b); },
+      [](const auto& at) { return at.grad; },
+      [](const auto& at) { return at.grad * round((at.result - at.x) / at.other); });
+  return op(x, other);
+}
+
 }  // namespace
 
 Tensor operator+(const Tensor& a, TensorOrNumber b) { return add(a, b); }
@@ -129,6 +138,16 @@ Tensor pow(const Tensor& a, TensorOrNumber b) {
     }
   }
   return power(a, b);
+}
+
+Tensor remainder(Number a, const Tensor& b) { return modulo(a, b); }
+
+Tensor remainder(const Tensor& a, TensorOrNumber b) {
+  const bool is_whole = !is_floating(value_of("remainder", a).dtype) && b.number().is_integer();
+  if (is_whole && b.tensor() == nullptr && b.number().integer() == 0) {
+    fail("remainder: a tensor of {} cannot be divided by 0", a.dtype());
+  }
+  return modulo(a, b);
 }
 
 Tensor clamp_min(const Tensor& x, TensorOrNumber low) {

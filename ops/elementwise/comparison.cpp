@@ -42,6 +42,15 @@ Tensor not_equal(TensorOrNumber x, TensorOrNumber other) {
   return op(x, other);
 }
 
+const Tensor& checked_bools(const char* op, const char* for_any_type, const Tensor& x) {
+  const DType dtype = value_of(op, x).dtype;
+  if (dtype != DType::boolean) {
+    fail("{}: an operand is {}, but must be bool; compare it first, or use {}", op, dtype,
+         for_any_type);
+  }
+  return x;
+}
+
 }  // namespace
 
 Tensor operator<(const Tensor& a, TensorOrNumber b) { return less(a, b); }
@@ -95,6 +104,20 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
   static const Pointwise op("logical_xor", Typing::logical,
                             [](Term p, Term q) { return ne(eq(p, 0), eq(q, 0)); });
   return op(a, b);
+}
+
+Tensor operator!(const Tensor& x) {
+  return logical_not(checked_bools("operator!", "logical_not", x));
+}
+
+Tensor operator&(const Tensor& a, const Tensor& b) {
+  return logical_and(checked_bools("operator&", "logical_and", a),
+                     checked_bools("operator&", "logical_and", b));
+}
+
+Tensor operator|(const Tensor& a, const Tensor& b) {
+  return logical_or(checked_bools("operator|", "logical_or", a),
+                    checked_bools("operator|", "logical_or", b));
 }
 
 Tensor where(const Tensor& condition, TensorOrNumber a, TensorOrNumber b) {

@@ -75,7 +75,7 @@ void record_concat(const char* op, const Tensor& result, std::span<const Tensor>
     uses[i] = has_edge(parts[i]) ? parts[i] : stand_ins[i] = with_idle_leaf(parts[i]);
   }
   record_all(op, {&result, 1}, uses, [axis](Backward& step) {
-    Slice slice{{axis}};
+    SliceBounds slice{{axis}};
     for (std::size_t index = 0; index < step.input_count(); ++index) {
       const Shape& shape = step.input_shape(index);
       const bool placeless = joins_anything(shape);
@@ -103,10 +103,11 @@ Tensor stack_all(std::span<const Tensor> parts, int64_t axis) {
   return concatenate("stack", widened, added);
 }
 
-// A base that is given up is written over, if nobody else can see it.
-enum class Base : bool { kept, given_up };
+// A base that is given up is written over, if nobody else can see it. One that is replaced is about
+// to get the result as its value, so its other handles do not count.
+enum class Base : std::uint8_t { kept, given_up, replaced };
 
-Tensor scatter_slice(const Tensor& x, const Tensor& part, Slice slice, Base use) {
+Tensor scatter_slice(const Tensor& x, const Tensor& part, SliceBounds slice, Base use) {
   constexpr const char* op = "slice_scatter";
   const ValueRef& base = variable_of(op, x).value;
   const Value& given = value_of(op, part);
@@ -117,9 +118,10 @@ Tensor scatter_slice(const Tensor& x, const Tensor& part, Slice slice, Base use)
   }
   require_same_device(op, "x", *base, "part", given);
 
-  ValueRef result = given.numel() == 0                           ? base
-                    : use == Base::given_up && is_only_handle(x) ? successor_of(base)
-                                                                 : new_value(*base->type);
+  const bool may_overwrite = use == Base::replaced || (use == Base::given_up && is_only_handle(x));
+  ValueRef result = given.numel() == 0 ? base
+                    : may_overwrite    ? successor_of(base)
+                                       : new_value(*base->type);
   if (given.numel() > 0) {
     submit_slice_update(base, *converted(given, base->dtype), slice.window, slice.window.start,
                         false, result);
@@ -176,20 +178,24 @@ Tensor stack(std::initializer_list<Tensor> parts, int64_t axis) { return stack_a
 
 Tensor slice_scatter(const Tensor& x, const Tensor& part, int64_t axis, int64_t start, int64_t stop,
                      int64_t step) {
-  const Slice slice =
+  const SliceBounds slice =
       clamp_slice("slice_scatter", value_of("slice_scatter", x).shape(), axis, start, stop, step);
   return scatter_slice(x, part, slice, Base::kept);
 }
 
 Tensor slice_scatter(Tensor&& x, const Tensor& part, int64_t axis, int64_t start, int64_t stop,
                      int64_t step) {
-  const Slice slice =
+  const SliceBounds slice =
       clamp_slice("slice_scatter", value_of("slice_scatter", x).shape(), axis, start, stop, step);
   const bool is_last =
       &x != &part && is_only_handle(x) && variable_of("slice_scatter", x).value->is_expendable();
   Tensor result = scatter_slice(x, part, slice, is_last ? Base::given_up : Base::kept);
   if (is_last) x = {};
   return result;
+}
+
+Tensor detail::with_slice_replaced(const Tensor& x, const Tensor& part, const SliceBounds& slice) {
+  return scatter_slice(x, part, slice, Base::replaced);
 }
 
 Tensor detail::add_to_window(Tensor base, const Shape& shape, const Tensor& part,
@@ -203,7 +209,7 @@ Tensor detail::add_to_window(Tensor base, const Shape& shape, const Tensor& part
                         : new_value(shape, added.dtype, added.device);
   submit_slice_update(old != nullptr ? Input(old->value) : Input(0), added, window,
                       Input::parameter(moving.parameter), true, result);
-  const Slice slice{window, added.shape()[window.axis]};
+  const SliceBounds slice{window, added.shape()[window.axis]};
   return record("add_to_window", std::move(result), {base, part}, [slice](Backward& step) {
     if (step.needs(0)) step.give(0, step.grad());
     if (step.needs(1)) step.give(1, take_slice(step.grad(), slice));

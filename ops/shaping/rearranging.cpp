@@ -255,6 +255,18 @@ Tensor flip(const Tensor& x, const Axes& axes) {
                 [axes](Backward& step) { return flip(step.grad(), axes); });
 }
 
+Tensor roll(const Tensor& x, int64_t shift, int64_t axis) {
+  const Shape& shape = value_of("roll", x).shape();
+  const std::size_t along = axis_index("roll", axis, shape);
+  const int64_t length = shape.empty() ? 1 : shape[along];
+  shift = length != 0 ? shift % length : 0;
+  Tensor result = x.detach();
+  if (shift != 0)
+    result = cat({slice(result, axis, -shift, INT64_MAX), slice(result, axis, 0, -shift)}, axis);
+  return record("roll", value_or_null(result), {x},
+                [shift, axis](Backward& step) { return roll(step.grad(), -shift, axis); });
+}
+
 Tensor tril(const Tensor& x, int64_t diagonal) { return triangle("tril", x, diagonal, true); }
 Tensor triu(const Tensor& x, int64_t diagonal) { return triangle("triu", x, diagonal, false); }
 

@@ -129,8 +129,8 @@ Tensor expand(const Tensor& x, const Shape& shape) {
                 {x}, [](Backward& step) { return step.grad(); });
 }
 
-Slice detail::clamp_slice(const char* op, const Shape& shape, int64_t axis, int64_t start,
-                          int64_t stop, int64_t step) {
+SliceBounds detail::clamp_slice(const char* op, const Shape& shape, int64_t axis, int64_t start,
+                                int64_t stop, int64_t step) {
   require_axes(op, shape);
   if (step <= 0) fail("{}: step is {}, but must be positive", op, step);
   const std::size_t index = axis_index(op, axis, shape);
@@ -144,7 +144,7 @@ Slice detail::clamp_slice(const char* op, const Shape& shape, int64_t axis, int6
   return {{index, clamp(start), count > 1 ? step : 1}, count};
 }
 
-Tensor detail::take_slice(const Tensor& x, const Slice& slice) {
+Tensor detail::take_slice(const Tensor& x, const SliceBounds& slice) {
   const Value& value = value_of("slice", x);
   const Window window = slice.window;
   const auto sliced = [&] {

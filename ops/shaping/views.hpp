@@ -13,12 +13,12 @@ ValueRef unsqueezed(const Value& value, int64_t axis);
 ValueRef transposed(const Value& value, std::size_t axis_a, std::size_t axis_b);
 
 // A slice's bounds, checked and clamped.
-struct Slice {
+struct SliceBounds {
   Window window;
   int64_t count = 0;
 };
-Slice clamp_slice(const char* op, const Shape& shape, int64_t axis, int64_t start, int64_t stop,
-                  int64_t step);
-Tensor take_slice(const Tensor& x, const Slice& slice);
+SliceBounds clamp_slice(const char* op, const Shape& shape, int64_t axis, int64_t start,
+                        int64_t stop, int64_t step);
+Tensor take_slice(const Tensor& x, const SliceBounds& slice);
 
 }  // namespace tapewind::detail

@@ -199,6 +199,13 @@ TEST_P(Example, CraneLearnsToBringItsLoadToTheMark) {
   EXPECT_LT(outcome.figures("from the mark ").at(0), 0.05) << outcome.output;
 }
 
+TEST_P(Example, SynthFindsThePitchAndTheTimbre) {
+  const Outcome outcome = run_here("synth");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_NEAR(outcome.figures("pitch ").at(0), 220, 0.5) << outcome.output;
+  EXPECT_LT(outcome.figures("loss ").back(), 1e-4) << outcome.output;
+}
+
 TEST_P(Example, MnistLearnsRealDigitsInOneEpoch) {
   const char* folder = std::getenv("MNIST_DIR");
   if (folder == nullptr || *folder == '\0') GTEST_SKIP() << "MNIST_DIR is not set";

@@ -246,6 +246,8 @@ TEST(OpTable, ExportsToOnnx) {
       const auto save = [&] { save_onnx_case(stem, forward, examples, {probe}); };
       if (row.name == "nonzero") {  // Its shape depends on the elements.
         EXPECT_TRUE(refuses(save, "depends on its input"));
+      } else if (!row.onnx_refusal.empty()) {
+        EXPECT_TRUE(refuses(save, row.onnx_refusal)) << stem;
       } else {
         EXPECT_NO_THROW(save()) << stem;
       }

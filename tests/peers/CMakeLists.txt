@@ -9,6 +9,14 @@ foreach(name files weights)
   set_tests_properties(peers.${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
+add_executable(index_tool index_tool.cpp)
+tapewind_set_warnings(index_tool)
+target_link_libraries(index_tool PRIVATE tapewind::tapewind)
+target_compile_options(index_tool PRIVATE -O0)
+add_test(NAME peers.indexing COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh numpy
+  ${CMAKE_CURRENT_SOURCE_DIR}/indexing_test.py $<TARGET_FILE:index_tool>)
+set_tests_properties(peers.indexing PROPERTIES SKIP_RETURN_CODE 77)
+
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 # Python cannot load a library that is built with a sanitizer.
 if(DLPACK_INCLUDE_DIR AND NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)

@@ -260,10 +260,67 @@ def loss_rows() -> Iterator[tuple[str, Row]]:
     )
 
 
+def written(x: Tensor, index: Any, value: Any) -> Tensor:
+    copy = x.clone()
+    copy[index] = value
+    return copy
+
+
+def parts(z: Tensor) -> Tensor:
+    return torch.stack([z.real, z.imag])
+
+
+def science_rows() -> Iterator[tuple[str, Row]]:
+    yield from taking(named(torch, "tan atan sinh cosh lgamma"), (6,))
+    yield from taking(named(torch, "asin acos"), real((6,), -1, 0.99).requires_grad_())
+    yield "remainder", (torch.remainder, [(2, 3), (3,)])
+    yield "remainder_number", (lambda x: x % -0.75, [(6,)])
+    yield "cumprod", (lambda x: x.cumprod(1), [(2, 4, 2)])
+    kept = torch.tensor([[1, 0, 1, 1], [1, 0, 1, 0], [0, 1, 1, 1]]).bool()
+    yield "cumprod_with_zeros", (lambda x, m: x.where(m, 0).cumprod(-1), [(3, 4), kept])
+    yield "roll", (lambda x: x.roll(-5, 0), [(3, 2)])
+    yield "cross", (torch.linalg.cross, [(2, 3), (1, 3)])
+    yield "cdist", (torch.cdist, [(2, 3, 2), (4, 2)])
+    yield "bool_operators", (lambda a, b, c: a & ~b | c, [kept, kept[0], kept[1:2].T[:3]])
+    yield "subscripts", (lambda x: x.flip(1)[-1, None, ::2, ..., 1:], [(2, 4, 3)])
+    rows, columns = torch.tensor([[-1], [0]]), torch.tensor([3, -1, 1])
+    yield "subscripts_of_tensors", (lambda x, i, j: x[i, :, j], [(3, 2, 4), rows, columns])
+    yield "at_slices", (lambda x, y: written(x, (slice(1, None, 2), 1), y), [(4, 3, 2), (2,)])
+    yield "at_mask", (lambda x, m: written(x, m, 0.5), [(4, 3), kept[0]])
+    some = (slice(None), [-1, 0, 1])
+    yield "at_indices", (lambda x, y: written(x, some, x[some] * y), [(2, 4), (2, 3)])
+
+
+def signal_rows() -> Iterator[tuple[str, Row]]:
+    def of_complex(call: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return lambda a, b, *rest: call(torch.complex(a, b), *rest)
+
+    def of_two(call: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return of_complex(lambda z, c, d: parts(call(z, torch.complex(c, d))))
+
+    for name, call in named(torch, "add subtract multiply divide").items():
+        yield f"complex_{name}", (of_two(call), [(2, 3), (2, 3), (3,), (3,)])
+    of_one: Calls = {
+        "complex_abs": torch.abs,
+        "complex_angle": torch.angle,
+        "complex_conj": lambda z: parts(z.conj()),
+        "fft": lambda z: parts(torch.fft.fft(z, dim=0)),
+        "ifft": lambda z: parts(torch.fft.ifft(z, dim=0)),
+        "irfft": lambda z: torch.fft.irfft(z, 6),
+        "irfft_odd": lambda z: torch.fft.irfft(z, 5),
+    }
+    yield from taking({name: of_complex(call) for name, call in of_one.items()}, (3, 4), (3, 4))
+    yield "rfft", (lambda x: parts(torch.fft.rfft(x, dim=0)), [(6, 2)])
+    yield "stft", (lambda x, w: parts(x.stft(5, 2, window=w, return_complex=True)), [(2, 7), (5,)])
+    istft = of_complex(lambda z, w: z.istft(4, 2, window=w, length=8))
+    yield "istft", (istft, [(2, 3, 4), (2, 3, 4), positive(4)])
+
+
 def op_cases() -> Iterator[tuple[str, dict[str, Tensor]]]:
     """Inputs are named by position and kind: "0.real", "1.index", "2.mask"."""
     kinds = {torch.int64: "index", torch.bool: "mask"}
-    for family in (elementwise_rows, one_tensor_rows, joining_rows, layer_rows, loss_rows):
+    families = [elementwise_rows, one_tensor_rows, joining_rows, layer_rows, loss_rows]
+    for family in (*families, science_rows, signal_rows):
         for name, (call, given) in family():
             torch.manual_seed(zlib.crc32(name.encode()))  # So a new row leaves the others alone.
             tensors = [real(x).requires_grad_() if isinstance(x, tuple) else x for x in given]

@@ -1,5 +1,5 @@
 // One loop for each scalar function and type.
-#include "backends/cpu/kernels/math.hpp"
+#include "backends/cpu/kernels/special.hpp"
 
 namespace tapewind::detail::cpu_backend {
 namespace TAPEWIND_LEVEL {
@@ -180,6 +180,7 @@ void add_map_kernels(KernelsOf<T>& kernels) {
   define(Fn::subtract, [](V a, V b) { return subtract(a, b); });
   define(Fn::multiply, [](V a, V b) { return multiply(a, b); });
   define(Fn::pow, Power<T>());
+  define(Fn::remainder, [](V a, V b) { return remainder(a, b); });
   define(Fn::maximum, [](V a, V b) { return maximum(a, b); });
   define(Fn::minimum, [](V a, V b) { return minimum(a, b); });
   define(Fn::less, [](V a, V b) { return a < b ? V{} + 1 : V{}; });
@@ -199,6 +200,8 @@ void add_map_kernels(KernelsOf<T>& kernels) {
     define(Fn::erf, [](V x) { return erf(x); });
     define(Fn::log1p, [](V x) { return log1p(x); });
     define(Fn::expm1, [](V x) { return expm1(x); });
+    define(Fn::lgamma, [](V x) { return lgamma(x); });
+    define(Fn::polygamma, [](V order, V x) { return polygamma(order, x); });
     define(Fn::floor, [](V x) { return floor(x); });
     define(Fn::round, [](V x) { return round(x); });
     define(Fn::atan2, [](V a, V b) { return atan2(a, b); });

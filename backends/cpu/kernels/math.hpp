@@ -370,14 +370,13 @@ inline std::array<Vector<double>, 2> as_doubles(Vector<float> x) {
   return halves;
 }
 
-// Of a base that is not negative. Double precision hides the rounding of the logarithm.
-inline Vector<float> power_through_doubles(Vector<float> base, Vector<float> exponent) {
-  using Floats [[gnu::vector_size(vector_bytes / 2)]] = float;
-  const std::array bases = as_doubles(base);
-  const std::array exponents = as_doubles(exponent);
-  std::array<Floats, 2> halves;
+// `function` of float vectors, worked out in double precision.
+template <class Function, class... Floats>
+Vector<float> through_doubles(Function function, Floats... operands) {
+  using HalfVector [[gnu::vector_size(vector_bytes / 2)]] = float;
+  std::array<HalfVector, 2> halves;
   unroll<2>([&](int i) {
-    halves[i] = __builtin_convertvector(exp(exponents[i] * log(bases[i])), Floats);
+    halves[i] = __builtin_convertvector(function(as_doubles(operands)[i]...), HalfVector);
   });
   return std::bit_cast<Vector<float>>(halves);
 }
@@ -400,7 +399,9 @@ V pow(V base, V exponent) {
     if (nonzero_lanes(is_known ? V{} : V{} + 1) == 0) return result;
 
     if constexpr (is_single<V>) {
-      const V magnitude = power_through_doubles(abs(base), exponent);
+      // Double precision hides the rounding of the logarithm.
+      const V magnitude =
+          through_doubles([](auto a, auto b) { return exp(b * log(a)); }, abs(base), exponent);
       const auto is_odd = is_whole & (round(size / 2) != size / 2);
       result = is_known ? result : (is_odd ? with_sign_of(base, magnitude) : magnitude);
       is_known |= (size < 0x1p100F) & (is_whole | (base >= 0));

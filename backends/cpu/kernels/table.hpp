@@ -141,6 +141,50 @@ struct NormRow {
   T shrink, eps;
 };
 
+// The Euclidean distances from each of some points to each of others.
+template <class T>
+struct DistanceBlock {
+  static constexpr int panel_vectors = 2;
+
+  int64_t m, n, width;
+  const T* a;       // [m, width]
+  const T* b;       // [n, width]
+  const T* panels;  // b again, as [panels, width, the lanes of `panel_vectors`], padded with NaN.
+  T* out;
+  int64_t out_row_stride;
+};
+
+// Complex numbers, as [line, position]. One of the strides is 1.
+template <class T>
+struct ComplexMatrix {
+  ComplexMatrix from(int64_t line) const {
+    return {real + line * line_stride, imag + line * line_stride, line_stride, position_stride};
+  }
+  operator ComplexMatrix<const T>() const requires(!std::is_const_v<T>) {
+    return {real, imag, line_stride, position_stride};
+  }
+
+  T* real;
+  T* imag;
+  int64_t line_stride;
+  int64_t position_stride = 1;
+};
+
+// Forward Fourier transforms of as many lines as a vector has lanes, or fewer. A *point* is one
+// position of them all: a vector of real parts, then one of imaginary parts.
+template <class T>
+struct FourierBlock {
+  static constexpr int greatest_factor = 61;  // Of the length's primes.
+
+  int64_t lines, length;
+  const T* roots;  // exp(-2 pi i k / length) for each k below the length, as pairs.
+  ComplexMatrix<const T> in;
+  ComplexMatrix<T> out;  // It may be `in`.
+  const T* twiddles;     // Points that the results are multiplied by. If null, `scale` is.
+  T scale;
+  T* room;  // For twice `length` points.
+};
+
 template <class T>
 struct SparseKernels {
   static constexpr int fewest_vectors = 8;
@@ -198,6 +242,8 @@ struct KernelsOf {
   // Copies x into panels of [rows, panel_width], one after another.
   void (*pack_panels)(const T* x, int64_t row_stride, int64_t rows, int64_t columns, T* out);
   SparseKernels<T> sparse;
+  void (*distances)(const DistanceBlock<T>& block);
+  void (*fourier)(const FourierBlock<T>& block);
 
   // Between short lines that lie apart, and the same lines end to end. They go in whole vectors, so
   // both arrays need 64 bytes to spare; `join_lines` leaves any value in those of `joined`.
@@ -228,6 +274,10 @@ struct Kernels {
 // Each file in kernels/ defines one of these, for the level that it is being compiled for.
 template <Level>
 void install_conversions(Kernels& kernels);
+template <Level>
+void install_distances(Kernels& kernels);
+template <Level>
+void install_fourier(Kernels& kernels);
 template <Level>
 void install_norms(Kernels& kernels);
 template <Level>

@@ -193,7 +193,8 @@ template <class T>
 int64_t work_per_element(const Formula& formula) {
   int64_t work = 1;
   for (const Node& node : formula.nodes()) {
-    const bool is_transcendental = (node.fn >= Fn::exp && node.fn <= Fn::erf) || node.fn == Fn::pow;
+    const bool is_transcendental = (node.fn >= Fn::exp && node.fn <= Fn::erf) ||
+                                   (node.fn >= Fn::pow && node.fn <= Fn::polygamma);
     work += is_transcendental ? 8 : 1;
   }
   return work;

@@ -1,4 +1,4 @@
-// Iota, Cumsum and Nonzero.
+// Iota, Cumsum, LinearScan and Nonzero.
 #include <algorithm>
 #include <numeric>
 
@@ -34,6 +34,44 @@ void running_sums(const From* x, AxisSplit split, bool reverse, To* out) {
       for (int64_t row = 0; row < split.length; ++row, at += step) {
         for (int64_t i = 0; i < count; ++i)
           out[at + i] = convert<To>(sums[i] += convert<Sum>(x[at + i]));
+      }
+    }
+  });
+}
+
+template <class T, bool has_terms>
+void linear_scan(const T* factors, const T* terms, AxisSplit split, bool reverse, T* out) {
+  using State = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+  constexpr int64_t width = 512;
+  const int64_t strips = ceil_div(split.inner, width);
+  const int64_t step = reverse ? -split.inner : split.inner;
+  const T* const links = reverse ? factors + split.inner : factors;
+  const auto start = [=](int64_t at) {
+    return static_cast<State>((has_terms ? terms : factors)[at]);
+  };
+  const auto advance = [=](State& state, int64_t at) {
+    state *= static_cast<State>(links[at]);
+    if constexpr (has_terms) state += static_cast<State>(terms[at]);
+    out[at] = static_cast<T>(state);
+  };
+  const int64_t work = 4 * split.outer * split.length * split.inner;
+  parallel_for(split.outer * strips, 1, work, [=](Range part) {
+    for (int64_t strip = part.begin; strip < part.end; ++strip) {
+      const int64_t line = split.inner == 1 ? strip : strip / strips;
+      const int64_t column = (strip - line * strips) * width;
+      int64_t at = (line * split.length + (reverse ? split.length - 1 : 0)) * split.inner + column;
+      if (split.inner == 1) {
+        State state = start(at);
+        out[at] = static_cast<T>(state);
+        for (int64_t i = 1; i < split.length; ++i) advance(state, at += step);
+        continue;
+      }
+      const int64_t count = std::min(width, split.inner - column);
+      std::array<State, width> states;
+      for (int64_t i = 0; i < count; ++i) out[at + i] = static_cast<T>(states[i] = start(at + i));
+      for (int64_t row = 1; row < split.length; ++row) {
+        at += step;
+        for (int64_t i = 0; i < count; ++i) advance(states[i], at + i);
       }
     }
   });
@@ -87,6 +125,16 @@ void execute(const Cumsum& cumsum, const Instruction& instruction) {
     } else {
       scan(std::conditional_t<std::is_integral_v<From>, int64_t, From>{});
     }
+  });
+}
+
+void execute(const LinearScan& scan, const Instruction& instruction) {
+  const Operand& factors = instruction.inputs[0];
+  const Operand& terms = instruction.inputs[1];
+  with_compute_type(instruction.compute, [&]<class T>(T) {
+    const auto run = terms.is_array() ? linear_scan<T, true> : linear_scan<T, false>;
+    run(factors.data<const T>(), terms.data<const T>(), split_at(factors.shape(), 1), scan.reverse,
+        instruction.outputs[0].data<T>());
   });
 }
 

@@ -22,6 +22,8 @@ Kernels kernels_at() {
   Kernels kernels{};
   kernels.level = level;
   install_conversions<level>(kernels);
+  install_distances<level>(kernels);
+  install_fourier<level>(kernels);
   install_maps<level>(kernels);
   install_norms<level>(kernels);
   install_products<level>(kernels);

@@ -64,6 +64,16 @@ struct AttentionTile {
 // where its elements that are not 0 lie.
 enum class ScanResult : unsigned char { totals, sums, places };
 
+// A block finds the distances between `side` points and as many others, `depth` coordinates at a
+// time.
+struct DistanceTile {
+  static constexpr int side = 64, depth = 16;
+  static constexpr int pitch = side + 4;  // In shared memory. The padding spreads the banks.
+};
+
+// How many numbers a thread moves between cuFFT's layout and ours.
+inline constexpr int interleave_depth = 4;
+
 // A thread of a sort holds this many entries.
 inline constexpr int sort_depth = 8, sort_tile = sort_depth * default_threads;
 

@@ -1,6 +1,7 @@
 // The scalar functions of core/instructions/formula.hpp, under their names there.
 #pragma once
 
+#include "core/instructions/polygamma.hpp"
 #include "halves.cuh"
 
 // As on the CPU: a real number that no integer holds gives the lowest one.
@@ -65,6 +66,17 @@ KERNEL T pow(T base, T exponent) {
   return exponent < 0 ? 1 / result : result;
 }
 
+template <class T>
+KERNEL T remainder(T a, T b) {
+  T rest = 0;
+  if constexpr (is_floating<T>) {
+    rest = ::fmod(a, b);
+  } else if (b != 0 && b != -1) {
+    rest = a % b;
+  }
+  return (b < 0 ? rest > 0 : rest < 0) ? rest + b : rest;
+}
+
 KERNEL float as_bfloat16(float x) { return BFloat16(x); }
 KERNEL float as_float16(float x) { return Float16(x); }
 
@@ -88,12 +100,14 @@ FORMULA_FUNCTION(sigmoid, (T x), 1 / (1 + ::exp(-x)))
 FORMULA_FUNCTION(erf, (T x), ::erf(x))
 FORMULA_FUNCTION(log1p, (T x), ::log1p(x))
 FORMULA_FUNCTION(expm1, (T x), ::expm1(x))
+FORMULA_FUNCTION(lgamma, (T x), ::lgamma(x))
 FORMULA_FUNCTION(floor, (T x), ::floor(x))
 FORMULA_FUNCTION(round, (T x), ::rint(x))
 FORMULA_FUNCTION(add, (T a, T b), a + b)
 FORMULA_FUNCTION(subtract, (T a, T b), a - b)
 FORMULA_FUNCTION(multiply, (T a, T b), (a * b))
 FORMULA_FUNCTION(divide, (T a, T b), a / b)
+FORMULA_FUNCTION(polygamma, (T order, T x), special::polygamma(static_cast<int>(order), x))
 FORMULA_FUNCTION(atan2, (T a, T b), ::atan2(a, b))
 FORMULA_FUNCTION(maximum, (T a, T b), a > b || a != a ? a : b)
 FORMULA_FUNCTION(minimum, (T a, T b), a < b || a != a ? a : b)

@@ -1,5 +1,6 @@
-// Iota, Cumsum and Nonzero. A line that is too long for one block's threads is read twice: for the
-// totals of its chunks, and then for its sums. Those are thereby the same on every run.
+// Iota, Cumsum, LinearScan and Nonzero. A line that is too long for one block's threads is read
+// twice: for the totals of its chunks, and then for its sums. Those are thereby the same on every
+// run.
 #include <algorithm>
 
 #include "backends/cuda/lowering/elementwise.hpp"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr Kernel iota_kernel{"scan.cuh", "Iota", "Count"};
 constexpr Kernel scan_kernel{"scan.cuh", "Scan"};
+constexpr Kernel linear_scan_kernel{"linear_scan.cuh", "LinearScan"};
 
 void scan(ScanResult result, AxisSplit split, bool reverse, const Instruction& instruction,
           Launcher& launcher) {
@@ -63,6 +65,40 @@ void lower(Iota /*kind*/, const Instruction& instruction, Launcher& launcher) {
 void lower(Cumsum kind, const Instruction& instruction, Launcher& launcher) {
   scan(ScanResult::sums, split_at(instruction.inputs[0].shape(), kind.axis), kind.reverse,
        instruction, launcher);
+}
+
+void lower(LinearScan kind, const Instruction& instruction, Launcher& launcher) {
+  constexpr int64_t depth = 4;
+  const Operand& factors = instruction.inputs[0];
+  const Operand& terms = instruction.inputs[1];
+  const AxisSplit split = split_at(factors.shape(), 1);
+  const int64_t lines = split.outer * split.inner;
+  const int64_t lanes =
+      split.inner >= warp_size ? 1 : power_of_two_for(ceil_div(split.length, depth), warp_size);
+  const int64_t rounds = ceil_div(split.length, depth * lanes);
+  const int64_t wanted =
+      std::min<int64_t>(launcher.target().sm_count * 1024 / (lines * lanes), 512);
+  const int64_t chunk_length =
+      (wanted < 4 || rounds <= 8 ? rounds : std::max<int64_t>(ceil_div(rounds, wanted), 4)) *
+      depth * lanes;
+  const int64_t chunks = ceil_div(split.length, chunk_length);
+
+  // Unsigned, so that integers wrap.
+  const TemplateArgument state =
+      is_floating(factors.dtype) ? DType::float64 : index_type(INT64_MAX);
+  void* const totals =
+      chunks > 1 ? launcher.scratch(static_cast<std::size_t>(chunks * lines) * 2 * sizeof(double))
+                 : nullptr;
+  const auto launch = [&](bool finds_totals) {
+    Call call(linear_scan_kernel, finds_totals, factors.dtype, state, terms.is_array(),
+              kind.reverse);
+    call.pass(factors, terms, totals, instruction.outputs[0]);
+    call.fix(lines, split.length, split.inner, lanes, chunks, chunk_length);
+    call.blocks = ceil_div(lines * chunks * lanes, default_threads);
+    launcher.launch(call);
+  };
+  if (chunks > 1) launch(true);
+  launch(false);
 }
 
 void lower(Nonzero /*kind*/, const Instruction& instruction, Launcher& launcher) {

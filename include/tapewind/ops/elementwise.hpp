@@ -19,6 +19,10 @@ Tensor operator/(Number a, const Tensor& b);
 /// An integer tensor to the power of a negative whole number is an error.
 Tensor pow(const Tensor& a, TensorOrNumber b);
 Tensor pow(Number a, const Tensor& b);
+/// Python's `a % b`, which has the sign of b. An integer over the number 0 is an error, and over an
+/// element that is 0 gives 0.
+Tensor remainder(const Tensor& a, TensorOrNumber b);
+Tensor remainder(Number a, const Tensor& b);
 /// NaN if either is. Equal operands share the gradient.
 Tensor maximum(const Tensor& a, TensorOrNumber b);
 Tensor maximum(Number a, const Tensor& b);
@@ -54,6 +58,10 @@ Tensor logical_not(const Tensor& x);
 Tensor logical_and(const Tensor& a, const Tensor& b);
 Tensor logical_or(const Tensor& a, const Tensor& b);
 Tensor logical_xor(const Tensor& a, const Tensor& b);
+/// Not, and, and or, of bool tensors only: `(x > 0) & !isnan(y)`.
+Tensor operator!(const Tensor& x);
+Tensor operator&(const Tensor& a, const Tensor& b);
+Tensor operator|(const Tensor& a, const Tensor& b);
 
 /// `a` where the bool `condition` holds, else `b`. All three broadcast.
 Tensor where(const Tensor& condition, TensorOrNumber a, TensorOrNumber b);
@@ -78,9 +86,17 @@ Tensor sqrt(const Tensor& x);
 Tensor rsqrt(const Tensor& x);
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
+Tensor tan(const Tensor& x);
+Tensor asin(const Tensor& x);
+Tensor acos(const Tensor& x);
+Tensor atan(const Tensor& x);
+Tensor sinh(const Tensor& x);
+Tensor cosh(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor erf(const Tensor& x);
+/// log |Γ(x)|
+Tensor lgamma(const Tensor& x);
 /// The exact form, by `erf`.
 Tensor gelu(const Tensor& x);
 

@@ -62,5 +62,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims = false);
 
 /// The running sums along an axis, shaped like x. Integers and bools sum to int64.
 Tensor cumsum(const Tensor& x, int64_t axis);
+/// Likewise, the running products.
+Tensor cumprod(const Tensor& x, int64_t axis);
 
 }  // namespace tapewind

@@ -74,6 +74,8 @@ Tensor repeat_interleave(const Tensor& x, int64_t count, int64_t axis);
 
 /// Reverses each of the axes.
 Tensor flip(const Tensor& x, const Axes& axes);
+/// Moves each position of the axis on by `shift`. Those that leave at one end enter at the other.
+Tensor roll(const Tensor& x, int64_t shift, int64_t axis);
 
 /// The lower or the upper triangle of the last two axes, with zeros elsewhere. It reaches as far as
 /// `diagonal`, which is positive above the main one.

@@ -10,6 +10,7 @@ tapewind_add_test(cuda_backend EVERY_ROUTE
   norm_cases.cpp
   recurrent_cases.cpp
   runtime_test.cpp
+  science_cases.cpp
   workload.cpp
 )
 target_link_libraries(test_cuda_backend PRIVATE tapewind::cuda_libraries)

@@ -302,9 +302,10 @@ void add_schedules(Cases& cases) {
 
 Cases instruction_cases() {
   Cases cases;
-  for (const auto add : {add_maps, add_reductions, add_products, add_copies, add_halves,
-                         add_orderings, add_attention_cases, add_image_cases, add_line_cases,
-                         add_norm_cases, add_loop_cases, add_recurrent_cases, add_schedules})
+  for (const auto add :
+       {add_maps, add_reductions, add_products, add_copies, add_halves, add_orderings,
+        add_attention_cases, add_image_cases, add_line_cases, add_norm_cases, add_loop_cases,
+        add_recurrent_cases, add_science_cases, add_schedules})
     add(cases);
   return cases;
 }

@@ -72,6 +72,7 @@ TEST(KernelCompiler, CompilesEveryCaseAsAPlan) {
     Workload workload;
     one.build(workload);
     for (const AnyLaunch& launch : launches_for(workload, h100)) {
+      if (one.name == "science_cufft" && !std::holds_alternative<KernelLaunch>(launch)) continue;
       const std::string& source = std::get<KernelLaunch>(launch).source;
       EXPECT_TRUE(!sources.insert(source).second || compiles(source)) << one.name;
     }
@@ -113,6 +114,10 @@ TEST(KernelCompiler, CompilesEveryKernelForAnySizeAndTheOldestGpu) {
                            "SumMiddle",
                            "Iota",
                            "Scan",
+                           "LinearScan",
+                           "Distances",
+                           "DirectFourier",
+                           "Interleave",
                            "SortSpans",
                            "Scatter",
                            "ScatterFixedPoint",

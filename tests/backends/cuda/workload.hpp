@@ -123,6 +123,7 @@ void add_image_cases(std::vector<Case>& cases);
 void add_line_cases(std::vector<Case>& cases);
 void add_loop_cases(std::vector<Case>& cases);
 void add_recurrent_cases(std::vector<Case>& cases);
+void add_science_cases(std::vector<Case>& cases);
 
 // The turn that a workload's schedule is bound to.
 std::vector<std::uint64_t> words_of(const detail::Schedule& schedule);

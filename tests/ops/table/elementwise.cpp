@@ -79,7 +79,8 @@ Rows elementwise_rows() {
   Rows rows{
       unary(
           "negate", [](const Tensor& x) { return -x; }, std::negate()),
-      unary("abs", abs, [](double x) { return std::abs(x); }),
+      unary(
+          "abs", [](const Tensor& x) { return abs(x); }, [](double x) { return std::abs(x); }),
       unary("sign", sign, [](double x) { return std::copysign(1.0, x); }),
       unary("relu", relu, [](double x) { return std::fmax(x, 0); }),
       unary("exp", exp, [](double x) { return std::exp(x); }),

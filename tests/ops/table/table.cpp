@@ -5,8 +5,8 @@ namespace tapewind::test {
 const Rows& op_table() {
   static const Rows rows = [] {
     Rows all;
-    for (const Rows& family :
-         {elementwise_rows(), reduction_rows(), shaping_rows(), network_rows(), composed_rows()}) {
+    for (const Rows& family : {elementwise_rows(), reduction_rows(), shaping_rows(), network_rows(),
+                               composed_rows(), science_rows()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     return all;

@@ -45,6 +45,7 @@ struct Row {
   std::vector<Sample> large{};  // For values, and for comparing devices.
   bool differentiable = true;
   std::vector<std::size_t> optional{};  // The inputs that may be undefined.
+  std::string onnx_refusal{};           // A part of the message, if it has no ONNX form.
 };
 using Rows = std::vector<Row>;
 
@@ -53,6 +54,7 @@ Rows reduction_rows();
 Rows shaping_rows();
 Rows network_rows();
 Rows composed_rows();
+Rows science_rows();
 
 // All of them.
 const Rows& op_table();
