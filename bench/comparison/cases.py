@@ -134,7 +134,7 @@ def of_matrices(variant: str, x: Input) -> Iterator[Case]:
     yield Case(
         "slice_scatter", variant, (x, real(rows, 1)), lambda x, y: x.slice_scatter(y, -1, 1, 2)
     )
-    classifying = {
+    classifying: Calls = {
         **named(f, "cross_entropy nll_loss"),
         "cross_entropy_smoothed": partial(f.cross_entropy, label_smoothing=0.1),
     }

@@ -177,7 +177,7 @@ class Tensor {
   }
   /// The same elements, to write to: `x.at(t, Slice{}) = row`, or `+=` and the like. As `x += y`
   /// does, that gives the variable a new value, and is recorded. With no tensor among the indices
-  /// it copies no more than the part, unless something else, such as a view, holds the old value.
+  /// it copies a slice and not the whole, unless something such as a view holds the old value.
   template <class... Index>
   detail::Place at(const Index&... index) &;
 

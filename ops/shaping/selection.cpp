@@ -4,6 +4,7 @@
 
 #include "ops/shaping/joining.hpp"
 #include "tapewind/factories.hpp"
+#include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/indexing.hpp"
 #include "tapewind/ops/ordering.hpp"
 #include "tapewind/ops/shaping.hpp"
@@ -46,27 +47,28 @@ Shape sizes_between(const Shape& shape, std::size_t first, std::size_t end) {
 // Counted from the start of an axis of `size`. Those outside it stay as they are, to be reported.
 Tensor positions_named_by(const Tensor& indices, int64_t size, Device device) {
   if (indices.dtype() == DType::boolean) return flatten(nonzero(flatten(indices))).to(device);
-  const auto from_start = [](Term i, Term n) { return where((i < 0) * (i >= -n), i + n, i); };
+  const auto from_start = [](Term i, Term n) { return where(i < 0, where(i < -n, i, i + n), i); };
   return mapped(from_start, DType::int64, indices.shape(), DType::int64, device,
                 {input_of(indices.to(device)), size})[0];
 }
 
 // Adds an axis of `size` to positions in row-major order, which are undefined at first. One that is
-// outside any axis becomes -1.
+// outside any axis stays outside.
 Tensor with_inner_positions(const Tensor& outer, const Tensor& inner, int64_t size) {
   // Looking them up is what reports those outside this axis.
   const Tensor zero = index_select(expand(zeros({}, inner.options()), {size}), 0, inner);
+  if (!outer.defined()) return inner + zero;
   const auto joined = [](Term row, Term column, Term n, Term checked) {
-    return where((row >= 0) * (column >= 0) * (column < n), row * n + column + checked, -1);
+    return where(column < 0, -1, where(column < n, row * n + column + checked, -1));
   };
-  return mapped(
-      joined, DType::int64, inner.shape(), DType::int64, inner.device(),
-      {outer.defined() ? input_of(outer) : Input(0), input_of(inner), size, input_of(zero)})[0];
+  return mapped(joined, DType::int64, inner.shape(), DType::int64, inner.device(),
+                {input_of(outer), input_of(inner), size, input_of(zero)})[0];
 }
 
 }  // namespace
 
-Selection::Selection(const char* op, const Shape& whole, std::span<const Subscript> subscripts) {
+[[gnu::flatten]] Selection::Selection(const char* op, const Shape& whole,
+                                      std::span<const Subscript> subscripts) {
   using Kind = Subscript::Kind;
   const std::size_t left = axes_left_by(op, whole, subscripts);
   std::size_t axis = 0;
@@ -112,8 +114,8 @@ void Selection::cut(const char* op, const Shape& whole, std::size_t axis, int64_
   if (position < -size || position >= size) {
     fail("{}: index {} is out of range for axis {} of {}", op, position, axis, whole);
   }
-  cuts_.push_back(
-      {.bounds = {{axis, position < 0 ? position + size : position}, 1}, .drops_axis = true});
+  cuts_[cut_count_++] = {.bounds = {{axis, position < 0 ? position + size : position}, 1},
+                         .drops_axis = true};
 }
 
 void Selection::cut(const char* op, const Shape& whole, std::size_t axis, const Slice& slice) {
@@ -134,7 +136,7 @@ void Selection::cut(const char* op, const Shape& whole, std::size_t axis, const 
       bounds.window = {axis, bounds.window.start + span % step, bounds.count > 1 ? -step : 1};
     }
   }
-  cuts_.push_back({.bounds = bounds, .reverses = step < 0 && bounds.count > 1});
+  cuts_[cut_count_++] = {.bounds = bounds, .reverses = step < 0 && bounds.count > 1};
   block_shape_.push_back(bounds.count);
 }
 
@@ -142,7 +144,7 @@ Tensor Selection::block_of(const Tensor& x) const {
   Tensor block;
   Axes reversed;
   std::size_t dropped = 0;
-  for (const Cut& cut : cuts_) {
+  for (const Cut& cut : std::span(cuts_).first(cut_count_)) {
     SliceBounds bounds = cut.bounds;
     const auto axis = static_cast<int64_t>(bounds.window.axis -= dropped);
     const Tensor& source = block.defined() ? block : x;
@@ -152,20 +154,22 @@ Tensor Selection::block_of(const Tensor& x) const {
   }
   if (!reversed.empty()) block = flip(block, reversed);
   if (!block.defined()) return reshape(x, block_shape_);
-  if (value_of("index", block).rank() != block_shape_.size()) return reshape(block, block_shape_);
+  if (value_of("operator()", block).rank() != block_shape_.size())
+    return reshape(block, block_shape_);
   return block;
 }
 
 Tensor Selection::with_block(const Tensor& x, const Tensor& block) const {
   Shape shape = x.shape();
   Axes reversed;
-  for (const Cut& cut : cuts_) {
+  for (const Cut& cut : std::span(cuts_).first(cut_count_)) {
     shape[cut.bounds.window.axis] = cut.bounds.count;
     if (cut.reverses) reversed.push_back(static_cast<int64_t>(cut.bounds.window.axis));
   }
   const Tensor part = reshape(block, shape);
   // An instruction replaces a slice of one axis, so the narrowest is taken first.
-  PooledVector<Cut> cuts = cuts_;
+  std::array reordered = cuts_;
+  const std::span cuts = std::span(reordered).first(cut_count_);
   const auto share = [&](const Cut& cut) {
     return static_cast<double>(cut.bounds.count + 1) /
            static_cast<double>(x.size(static_cast<int64_t>(cut.bounds.window.axis)) + 1);

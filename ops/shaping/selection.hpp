@@ -2,6 +2,7 @@
 // out of the tensor. Tensors of indices then *pick* from the block.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "ops/shaping/views.hpp"
@@ -20,7 +21,7 @@ class Selection {
   Selection(const char* op, const Shape& whole, std::span<const Subscript> subscripts);
 
   const Shape& block_shape() const { return block_shape_; }
-  bool is_whole() const { return cuts_.empty(); }
+  bool is_whole() const { return cut_count_ == 0; }
   std::span<const Picker> pickers() const { return pickers_; }
   // Whether only tensors and integers stand between the first of them and the last.
   bool picks_side_by_side() const { return picks_side_by_side_; }
@@ -41,7 +42,8 @@ class Selection {
   static Tensor pasted(const Tensor& x, const Tensor& part, std::span<const Cut> cuts);
 
   Shape block_shape_;
-  PooledVector<Cut> cuts_;  // By axis.
+  std::array<Cut, max_rank> cuts_;  // By axis.
+  std::size_t cut_count_ = 0;
   PooledVector<Picker> pickers_;
   bool picks_side_by_side_ = true;
 };

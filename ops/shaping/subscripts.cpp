@@ -97,7 +97,7 @@ void write_place(Tensor& x, std::span<const Subscript> subscripts, TensorOrNumbe
 }  // namespace
 
 Tensor Tensor::indexed(std::initializer_list<Subscript> subscripts) const {
-  return read_place("index", *this, subscripts);
+  return read_place("operator()", *this, subscripts);
 }
 
 void Place::operator=(const Place& other) && {

@@ -98,7 +98,7 @@ def selects_nothing(shape: Shape, index: Index) -> bool:
     """Whatever its tensors of indices hold. We then look none up, and so find none out of range."""
     harmless = tuple(0 * s if getattr(s, "dtype", None) == np.int64 else s for s in index)
     try:
-        return np.size(counting(shape)[harmless]) == 0
+        return bool(np.size(counting(shape)[harmless]) == 0)
     except IndexError:
         return 0 in shape
 

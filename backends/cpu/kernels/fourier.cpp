@@ -101,8 +101,9 @@ template <class T, int fixed>
 
 // One part of every point, from a matrix.
 template <class T>
-[[gnu::noinline, gnu::flatten]] void gather_points(Matrix<const T> x, int64_t lines, int64_t length,
-                                                   T* points) {
+[[gnu::noinline, gnu::flatten]] void gather_points(const Matrix<const T>& given, int64_t lines,
+                                                   int64_t length, T* points) {
+  const Matrix<const T> x = given;
   if (x.column_stride != 1) {
     for (int64_t i = 0; i < length; ++i)
       store(points + i * Point<T>::size, load(x.at(0, i), lines));
@@ -118,7 +119,8 @@ template <class T>
 // The way back.
 template <class T>
 [[gnu::noinline, gnu::flatten]] void scatter_points(const T* points, int64_t lines, int64_t length,
-                                                    Matrix<T> x) {
+                                                    const Matrix<T>& given) {
+  const Matrix<T> x = given;
   if (x.column_stride != 1) {
     for (int64_t i = 0; i < length; ++i)
       store(x.at(0, i), load(points + i * Point<T>::size), lines);
@@ -134,7 +136,7 @@ template <class T>
 
 template <class T>
 [[gnu::flatten]] void transform_lines(const FourierBlock<T>& block) {
-  const auto [lines, length, roots, in, out, twiddles, scale, room] = block;
+  const auto& [lines, length, roots, in, out, twiddles, scale, room] = block;
   T* points = room;
   T* spare = room + length * Point<T>::size;
   gather_points<T>({in.real, in.line_stride, in.position_stride}, lines, length, points);
@@ -143,8 +145,8 @@ template <class T>
   constexpr std::array passes{fourier_pass<T, 2>, fourier_pass<T, 3>, fourier_pass<T, 4>,
                               fourier_pass<T, 5>, fourier_pass<T, 0>};
   for (int64_t count = 1, rest = length; rest > 1;) {
-    int radix = rest % 4 == 0 ? 4 : 2;
-    while (rest % radix != 0) ++radix;
+    int radix = rest % 4 == 0 ? 4 : 2 + rest % 2;
+    while (radix % 2 != 0 && rest % radix != 0) radix += 2;
     passes[std::min(radix - 2, 4)](radix, count, length, roots, points, spare);
     std::swap(points, spare);
     count *= radix;
@@ -163,6 +165,37 @@ template <class T>
                     {out.imag, out.line_stride, out.position_stride});
 }
 
+template <class V>
+V reversed_lanes(V x) {
+  return std::bit_cast<V>(eigen::preverse(packet(x)));
+}
+
+template <class T>
+[[gnu::flatten]] void untangle(const ComplexMatrix<const T>& in, int64_t half, const T* roots,
+                               T sign, T scale, const ComplexMatrix<T>& out) {
+  const T *const real = in.real, *const imag = in.imag;
+  T *const out_real = out.real, *const out_imag = out.imag;
+  // `read` gives the elements from one on, and `mirror` those from one back.
+  const auto step = [&](int64_t k, auto read, auto mirror, auto write) {
+    const auto cosine = sign * read(roots + k), sine = read(roots + half + k);
+    const auto a = read(real + k), b = read(imag + k);
+    const auto c = mirror(real + half - k), d = mirror(imag + half - k);
+    write(out_real + k, scale * ((a + c) + (cosine * (b + d) + sine * (a - c))));
+    write(out_imag + k, scale * ((b - d) + (sine * (b + d) - cosine * (a - c))));
+  };
+  if (half < lanes<T>) {
+    const auto one = [](const T* at) { return *at; };
+    for (int64_t k = 1; k < half; ++k) step(k, one, one, [](T* at, T x) { *at = x; });
+    return;
+  }
+  for (int64_t k = 0; k < half; k += lanes<T>) {
+    step(
+        std::min(k, half - lanes<T>), [](const T* at) { return load(at); },
+        [](const T* at) { return reversed_lanes(load(at + 1 - lanes<T>)); },
+        [](T* at, Vector<T> x) { store(at, x); });
+  }
+}
+
 }  // namespace
 }  // namespace TAPEWIND_LEVEL
 
@@ -170,6 +203,8 @@ template <>
 void install_fourier<Level::TAPEWIND_LEVEL>(Kernels& kernels) {
   kernels.float32.fourier = TAPEWIND_LEVEL::transform_lines<float>;
   kernels.float64.fourier = TAPEWIND_LEVEL::transform_lines<double>;
+  kernels.float32.untangle = TAPEWIND_LEVEL::untangle<float>;
+  kernels.float64.untangle = TAPEWIND_LEVEL::untangle<double>;
 }
 
 }  // namespace tapewind::detail::cpu_backend

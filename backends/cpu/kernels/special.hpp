@@ -28,8 +28,9 @@ template <class V>
   };
   if constexpr (is_single<V>) {
     const V usual = through_doubles([](Vector<double> wide) { return stirling(wide); }, x);
-    return with_exceptions((x == 1) | (x == 2) ? V{} : usual,
-                           (x < 0) | (x > std::numeric_limits<float>::max()), x, x, exact);
+    const auto is_root = (x == 1) | (x == 2);
+    return with_exceptions(is_root ? V{} : usual, (x < 0) | (x > std::numeric_limits<float>::max()),
+                           x, x, exact);
   } else {
     return lane_by_lane(x, x, exact);
   }

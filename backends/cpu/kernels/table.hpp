@@ -244,6 +244,11 @@ struct KernelsOf {
   SparseKernels<T> sparse;
   void (*distances)(const DistanceBlock<T>& block);
   void (*fourier)(const FourierBlock<T>& block);
+  // Between the spectrum of 2 * half real samples and that of their pairs, for k from 1 to half
+  // - 1. It reads `in` up to k = half, and may spoil `out` at 0. The two ways differ in `sign`
+  // alone. `roots` has the real parts of exp(-pi i k / half), then the imaginary ones.
+  void (*untangle)(const ComplexMatrix<const T>& in, int64_t half, const T* roots, T sign, T scale,
+                   const ComplexMatrix<T>& out);
 
   // Between short lines that lie apart, and the same lines end to end. They go in whole vectors, so
   // both arrays need 64 bytes to spare; `join_lines` leaves any value in those of `joined`.

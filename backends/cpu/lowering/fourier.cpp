@@ -21,21 +21,6 @@ std::shared_ptr<const Plan> plan_of_length(int64_t length) {
   return plans.find(length, static_cast<std::size_t>(length), length);
 }
 
-// Between the transform of the pairs and that of the samples, for k from 1 to half - 1. The two
-// ways differ in `sign` alone.
-template <class T>
-[[gnu::noinline]] void untangle(const T* real, const T* imag, int64_t half, const T* roots, T sign,
-                                T scale, T* __restrict out_real, T* __restrict out_imag) {
-  for (int64_t k = 1; k < half; ++k) {
-    const T cosine = sign * roots[k];
-    const T sine = roots[half + k];
-    const T real_gap = real[k] - real[half - k];
-    const T imag_gap = imag[k] + imag[half - k];
-    out_real[k] = scale * (real[k] + real[half - k] + (cosine * imag_gap + sine * real_gap));
-    out_imag[k] = scale * (imag[k] - imag[half - k] + (sine * imag_gap - cosine * real_gap));
-  }
-}
-
 template <class T>
 class RealFourierPlan {
  public:
@@ -53,7 +38,7 @@ class RealFourierPlan {
 
   void from_real(const T* x, ComplexMatrix<T> spectra, int64_t lines, bool normalises) const {
     const auto [of_ends, of_middle] = weights(normalises);
-    const Scratch<T> room(2 * lines * size_);
+    const Scratch<T> room(2 * lines * size_ + 1);  // `untangle` reads past a line.
     const ComplexMatrix<T> all{room.data(), room.data() + lines * size_, size_};
     if (is_paired()) {
       for (int64_t i = 0; i < lines * size_; ++i) {
@@ -69,7 +54,7 @@ class RealFourierPlan {
       const ComplexMatrix<T> z = all.from(line);
       const ComplexMatrix<T> out = spectra.from(line);
       if (is_paired()) {
-        untangle<T>(z.real, z.imag, half_, roots_.data(), 1, of_middle / 2, out.real, out.imag);
+        kernels<T>().untangle(z, half_, roots_.data(), 1, of_middle / 2, out);
         out.real[half_] = of_ends * (z.real[0] - z.imag[0]);
         out.imag[half_] = 0;
       } else {
@@ -89,7 +74,7 @@ class RealFourierPlan {
       const ComplexMatrix<const T> in = spectra.from(line);
       const ComplexMatrix<T> z = all.from(line);
       if (is_paired()) {
-        untangle<T>(in.real, in.imag, half_, roots_.data(), -1, of_middle / 2, z.real, z.imag);
+        kernels<T>().untangle(in, half_, roots_.data(), -1, of_middle / 2, z);
         z.imag[0] = of_ends * (in.real[0] - in.real[half_]);
       } else {
         scale_middle(in, of_middle, z);
