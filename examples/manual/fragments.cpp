@@ -236,4 +236,34 @@ void own_generator(std::uint64_t seed) {
   tw::UseGenerator use(generator);  // For every random op of this thread, until the scope ends.
 }
 
+// fft.md
+
+void diffuse(const tw::Tensor& heat, const tw::Tensor& diffusivity) {
+  const int64_t n = heat.size(-1);
+  const tw::Tensor k = tw::arange(n / 2 + 1, heat.options());
+  const tw::Complex spectrum = tw::fft::rfft(heat);
+  const tw::Tensor later = tw::fft::irfft(spectrum * tw::exp(-diffusivity * k * k), n);
+  std::cout << later;
+}
+
+// indexing.md
+
+void read_and_write() {
+  using tw::Slice;
+  tw::Tensor x = tw::zeros({4, 5});
+  x.at(0, Slice{}) = tw::arange(5);
+  x.at(Slice{1}, -1) += 2;
+  x.at((x > 1) & (x < 4)) = -1;
+  const tw::Tensor corners = x(tw::tensor({0, -1}), tw::tensor({0, -1}));  // [0, -1]
+  std::cout << corners;
+}
+
+void record_a_path(tw::Tensor state, int64_t steps) {
+  tw::Tensor path = tw::zeros({steps, state.size(0)}, state.options());
+  for (int64_t t = 0; t < steps; ++t) {
+    state = state + 0.01 * tw::sin(state);
+    path.at(t, tw::Slice{}) = state;  // Reading path(t - 1) on this line would copy the path.
+  }
+}
+
 }  // namespace manual
