@@ -1,12 +1,12 @@
 # Finds the CUDA runtime, cuBLAS, NVRTC and cuDNN 9, as the target tapewind::cuda_libraries.
-# Of cuFFT it needs only the header, since that library is loaded on first use.
+# Of cuFFT and cuSOLVER it needs only the headers, since those libraries are loaded on first use.
 #
 # CMake's own FindCUDAToolkit wants nvcc, knows no cuDNN, and makes NVRTC link the driver, without
 # which a program then cannot start. Hints: CUDAToolkit_ROOT, CUDA_HOME, CUDA_PATH, CUDNN_ROOT.
 # NVIDIA's Python wheels are searched last; they hold libraries under versioned names only.
 
 set(CudaLibraries_HEADERS CudaLibraries_cuda_runtime_api_DIR CudaLibraries_cublas_v2_DIR
-  CudaLibraries_cufft_DIR CudaLibraries_nvrtc_DIR CudaLibraries_cudnn_DIR)
+  CudaLibraries_cufft_DIR CudaLibraries_cusolverDn_DIR CudaLibraries_nvrtc_DIR CudaLibraries_cudnn_DIR)
 set(CudaLibraries_FILES CudaLibraries_cudart CudaLibraries_cublas CudaLibraries_cublasLt
   CudaLibraries_nvrtc CudaLibraries_cudnn)
 
@@ -44,7 +44,7 @@ endfunction()
 
 function(tapewind_find_cuda_parts)
   set(roots ${CudaLibraries_HINTS} ${CudaLibraries_CUDNN_HINTS} /usr/local/cuda /opt/cuda)
-  foreach(header cuda_runtime_api cublas_v2 cufft nvrtc)
+  foreach(header cuda_runtime_api cublas_v2 cufft cusolverDn nvrtc)
     find_path(CudaLibraries_${header}_DIR ${header}.h HINTS ${roots} PATHS ${ARGN}
       PATH_SUFFIXES include)
   endforeach()

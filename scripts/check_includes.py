@@ -24,6 +24,10 @@ MAY_USE: dict[str, set[str]] = {
     "backends/cpu/kernels": {"core/instructions"},
     "backends/cpu/runtime": {"core/support", "backends/cpu/kernels"},
     "backends/cpu/lowering": {*BELOW_VALUES, "backends/cpu/kernels", "backends/cpu/runtime"},
+    "backends/cpu/linalg": {
+        *BELOW_VALUES,
+        *(f"backends/cpu/{name}" for name in ["kernels", "runtime", "lowering"]),
+    },
     "backends/cpu/plan": {*BELOW_VALUES, "backends/cpu"},
     "backends/cuda": {"core", "backends/cuda"},
     **{layer: {*BELOW_VALUES, *CUDA_LAYERS[:i]} for i, layer in enumerate(CUDA_LAYERS)},
@@ -57,6 +61,7 @@ IMPLEMENTED_IN = {
     "generator.hpp": "ops",
     "inspect.hpp": "inspect",
     "io.hpp": "io",
+    "linalg.hpp": "ops",
     "loader.hpp": "nn",
     "nn": "nn",
     "onnx.hpp": "io",

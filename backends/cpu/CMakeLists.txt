@@ -5,6 +5,8 @@ endif()
 find_package(Threads REQUIRED)
 
 tapewind_add_layer(cpu *.cpp lowering/*.cpp plan/*.cpp runtime/*.cpp)
+tapewind_add_layer(linalg linalg/*.cpp)
+target_compile_options(tapewind_linalg PRIVATE -fno-math-errno)
 target_link_libraries(tapewind PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # One copy of kernels/, for the instruction set that the further arguments switch on. The linker

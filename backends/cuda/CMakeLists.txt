@@ -1,6 +1,6 @@
 # The library carries its kernels as text, and NVRTC compiles them on first use.
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cuh kernels/*.hpp)
-foreach(shared cells enums philox polygamma)
+foreach(shared cells enums philox polygamma small_matrices)
   list(APPEND kernel_files ${PROJECT_SOURCE_DIR}/core/instructions/${shared}.hpp)
 endforeach()
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.inc)

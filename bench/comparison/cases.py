@@ -15,10 +15,11 @@ Calls = dict[str, Callable[..., Tensor]]
 
 @dataclass(frozen=True)
 class Input:
-    """Reals and positives get gradients. A strided one is every other column of a wider tensor."""
+    """Constants, masks and indices get no gradients. A strided one is every other column of a wider
+    tensor. Regular matrices are near the identity, and positive definite by either triangle."""
 
     shape: tuple[int, ...]
-    kind: Literal["real", "positive", "constant", "mask", "index"] = "real"
+    kind: Literal["real", "positive", "regular", "constant", "mask", "index"] = "real"
     limit: int = 0
     strided: bool = False
 
@@ -28,9 +29,12 @@ class Input:
         x = torch.rand(*self.shape[:-1], self.shape[-1] * (1 + self.strided), device=device)
         if self.kind == "mask":
             x = x < 0.5
+        elif self.kind == "regular":
+            n = self.shape[-1]
+            x = ((x - 0.5) / n**0.5 + torch.eye(n, device=device)).to(dtype)
         else:
             x = (4 * x - 2 if self.kind == "real" else x + 0.5).to(dtype)
-        return x[..., :: 1 + self.strided].requires_grad_(self.kind in ("real", "positive"))
+        return x[..., :: 1 + self.strided].requires_grad_(self.kind not in ("constant", "mask"))
 
 
 @dataclass(frozen=True)
@@ -292,6 +296,33 @@ def transforms(scale: int) -> Iterator[Case]:
         yield Case("stft", variant, (real(rows, samples), window), stft)
         frames = spectrum(rows, n // 2 + 1, 4 * samples // n + 1)
         yield Case("istft", variant, (*frames, window), istft)
+
+
+def factorisations() -> Iterator[Case]:
+    la = torch.linalg
+    of_any: Calls = {
+        "pinv": la.pinv,
+        "qr": lambda a: la.qr(a).Q,
+        "svd": lambda a: la.svd(a, full_matrices=False).U,
+    }
+    of_squares: Calls = {
+        **named(la, "cholesky inv det matrix_exp"),
+        "slogdet": lambda a: la.slogdet(a).logabsdet,
+        "eigh": lambda a: la.eigh(a).eigenvectors,
+    }
+    lstsq: Calls = {"lstsq": lambda a, b: la.lstsq(a, b).solution}
+    systems: Calls = {
+        "solve": la.solve,
+        "solve_triangular": partial(la.solve_triangular, upper=False),
+        "cholesky_solve": lambda a, b: torch.cholesky_solve(b, a),
+    }
+    for *batch, n in [(4,), (4096, 4), (256, 16), (16, 64), (256,), (2048,)]:
+        a = Input((*batch, n, n), "regular")
+        variant = "linalg_" + "x".join(map(str, a.shape))
+        yield from each(of_any | of_squares, variant, a)
+        yield from each(lstsq | systems, variant, a, real(*batch, n, 1 if n < 64 else 16))
+    yield from each(of_any, "linalg_4096x64", real(4096, 64))
+    yield from each(lstsq, "linalg_4096x64", real(4096, 64), real(4096, 1))
 
 
 def all_cases(device: str) -> Iterator[Case]:

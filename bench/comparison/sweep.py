@@ -17,7 +17,7 @@ from typing import NamedTuple
 import torch
 
 from . import programs
-from .cases import Case, all_cases
+from .cases import Case, all_cases, factorisations
 
 CLIFF = 1.5
 PASSES = ["forward", "with_gradients"]
@@ -108,6 +108,8 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     torch.backends.cudnn.allow_tf32 = False
     trials = [Trial(case, dtype) for case in all_cases(options.device) for dtype in options.types]
+    wide_types = [dtype for dtype in options.types if "16" not in dtype]
+    trials += [Trial(case, dtype) for case in factorisations() for dtype in wide_types]
     trials = [trial for trial in trials if re.search(options.only, trial.name())]
     if not trials:
         raise SystemExit("bench/sweep-ops: --only matches no case")

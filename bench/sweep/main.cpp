@@ -2,6 +2,7 @@
 // JSON, it prints the microseconds of the op, and of the op with its gradients.
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <functional>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -23,11 +24,14 @@ tw::Tensor make_input(const nlohmann::json& input, tw::DType dtype, tw::Device d
   tw::Tensor x = tw::rand(shape, {.device = device});
   if (kind == "mask") {
     x = x < 0.5;
+  } else if (kind == "regular") {
+    const int64_t n = shape[-1];
+    x = ((x - 0.5) / std::sqrt(n) + tw::eye(n, {.device = device})).to(dtype);
   } else {
     x = (kind == "real" ? 4 * x - 2 : x + 0.5).to(dtype);
   }
   if (is_strided) x = tw::slice(x, -1, 0, shape[-1], 2);
-  return x.set_requires_grad(kind == "real" || kind == "positive");
+  return x.set_requires_grad(kind != "constant" && kind != "mask");
 }
 
 // As `microseconds` in bench/comparison/sweep.py.

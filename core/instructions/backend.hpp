@@ -15,7 +15,8 @@
 
 namespace tapewind::detail {
 
-// An index that a kernel found out of range.
+// An index that a kernel found out of range. Or a matrix that it could not use: `value` is then the
+// item, and `limit` the position of the bad pivot.
 struct Fault {
   using Kind = FaultKind;
   Kind kind = Kind::index;

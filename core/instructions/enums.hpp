@@ -9,7 +9,18 @@ enum class LossReduction : unsigned char { mean, sum, none };
 enum class RandomKind : unsigned char { uniform, normal, integer, bernoulli };
 enum class CellType : unsigned char { tanh, relu, lstm, gru };
 enum class FourierKind : unsigned char { forward, backward, from_real, to_real };
-enum class FaultKind : int { label, index };
+// Those after `index` are matrices that will not do for the op of that name.
+enum class FaultKind : int {
+  none,
+  label,
+  index,
+  cholesky,
+  cholesky_solve,
+  inv,
+  solve,
+  solve_triangular
+};
+enum class Factored : unsigned char { lower, upper, cholesky, lu, lu_transposed };
 
 // Roles also serve as indices.
 namespace convolution_role {

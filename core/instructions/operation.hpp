@@ -413,12 +413,71 @@ struct MaxPool {
   bool operator==(const MaxPool&) const = default;
 };
 
+// The kinds from here to Squarings take stacks of matrices, [items, rows, columns], in floating
+// point. They end whatever the elements are.
+
+// Input: a, square, of which only the lower triangle is read. The result is the lower triangular l
+// with l l^T = a. A pivot that is not positive is a fault, and the result is then unspecified.
+struct Cholesky {
+  static constexpr Traits traits{.name = "cholesky", .can_fault = true, .has_items = true};
+  bool operator==(const Cholesky&) const = default;
+};
+
+// Input: a, square. Outputs: l and u in one matrix, without the ones on l's diagonal; the int32
+// order [items, n], such that row i of l u is row order[i] of a; and its parity [items], 1 or -1.
+struct Lu {
+  static constexpr Traits traits{.name = "lu", .has_items = true};
+  bool operator==(const Lu&) const = default;
+};
+
+// Inputs: a square matrix, `factored`; b [items, n, k], or absent for the identity; and for the
+// factors of an Lu, its order, with dense rows. The result is the x with a x = b, where a is one
+// triangle of the first input, or what a Cholesky or an Lu was given, or the transpose of that.
+// A zero on the diagonal gives infinities or NaN, and is the `fault`, if there is one.
+struct Solve {
+  static constexpr Traits traits{.name = "solve", .can_fault = true, .has_items = true};
+  Factored factored = Factored::lower;
+  FaultKind fault = FaultKind::none;
+  bool operator==(const Solve&) const = default;
+};
+
+// Input: a [items, m, n]. Outputs: q [items, m, k] and r [items, k, n], where k is the lesser size.
+// They have the signs that LAPACK's reflections give.
+struct Qr {
+  static constexpr Traits traits{.name = "qr", .has_items = true};
+  bool operator==(const Qr&) const = default;
+};
+
+// Input: a, square, of which only the lower triangle is read. Outputs: its eigenvalues [items, n],
+// ascending; and its eigenvectors, as *rows*, with the signs of `orientation` in
+// small_matrices.hpp. If an element is not finite, all are NaN.
+struct Eigh {
+  static constexpr Traits traits{.name = "eigh", .has_items = true};
+  bool operator==(const Eigh&) const = default;
+};
+
+// Input: a [items, m, n], where m >= n. Outputs: its singular values [items, n], descending; the
+// right vectors [items, n, n], as Eigh gives its own; and the left ones [items, n, m], also as
+// rows.
+struct Svd {
+  static constexpr Traits traits{.name = "svd", .has_items = true};
+  bool operator==(const Svd&) const = default;
+};
+
+// Inputs: a, square; and counts [items, 1, 1], which are whole numbers up to `most`, or NaN for 0.
+// The result is each matrix, squared so many times.
+struct Squarings {
+  static constexpr Traits traits{.name = "squarings", .has_items = true};
+  static constexpr int most = 48;
+  bool operator==(const Squarings&) const = default;
+};
+
 using Operation =
     std::variant<Map, Reduce, MapReduce, Matmul, Softmax, SoftmaxBackward, CrossEntropy,
                  CrossEntropyBackward, RowNorm, RowNormBackward, Attention, AttentionBackward,
                  Concat, SliceUpdate, Gather, ScatterAdd, Scatter, Random, Recurrent,
                  RecurrentBackward, Iota, Cumsum, LinearScan, Distances, Fourier, Nonzero, Sort,
-                 Convolution, MaxPool>;
+                 Convolution, MaxPool, Cholesky, Lu, Solve, Qr, Eigh, Svd, Squarings>;
 
 template <class... Kinds>
 const Traits& traits_of(const std::variant<Kinds...>& operation) {

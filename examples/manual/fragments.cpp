@@ -266,4 +266,13 @@ void record_a_path(tw::Tensor state, int64_t steps) {
   }
 }
 
+// linalg.md
+
+tw::Tensor gaussian_loss(const tw::Tensor& covariance, const tw::Tensor& y) {
+  namespace la = tw::linalg;
+  const tw::Tensor l = la::cholesky(covariance);
+  const tw::Tensor z = la::solve_triangular(l, y);
+  return tw::sum(0.5 * z * z + tw::log(tw::diagonal(l)));
+}
+
 }  // namespace manual

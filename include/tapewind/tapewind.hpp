@@ -20,6 +20,7 @@
 #include "tapewind/inspect.hpp"
 #include "tapewind/io.hpp"
 #include "tapewind/kernel.hpp"
+#include "tapewind/linalg.hpp"
 #include "tapewind/loader.hpp"
 #include "tapewind/memory.hpp"
 #include "tapewind/nn/activation.hpp"

@@ -206,6 +206,13 @@ TEST_P(Example, SynthFindsThePitchAndTheTimbre) {
   EXPECT_LT(outcome.figures("loss ").back(), 1e-4) << outcome.output;
 }
 
+TEST_P(Example, GaussianProcessFindsTheNoiseAndTheCurve) {
+  const Outcome outcome = run_here("gp");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_NEAR(outcome.figures("noise ").back(), 0.15, 0.03) << outcome.output;
+  EXPECT_LT(outcome.figures("from the curve ").at(0), 0.08) << outcome.output;
+}
+
 TEST_P(Example, MnistLearnsRealDigitsInOneEpoch) {
   const char* folder = std::getenv("MNIST_DIR");
   if (folder == nullptr || *folder == '\0') GTEST_SKIP() << "MNIST_DIR is not set";

@@ -216,6 +216,7 @@ TEST_P(Op, RefusesEachUndefinedInputThatIsNotOptional) {
   for_each_case(Sizes::small, [&](const Case& drawn) {
     for (std::size_t missing = 0; missing < drawn.sample.size(); ++missing) {
       for (const DType dtype : {DType::float32, DType::bfloat16}) {
+        if (dtype == DType::bfloat16 && !row().takes_halves) continue;
         Tensors inputs = drawn.inputs(dtype, device());
         inputs[missing] = Tensor();
         if (is_optional(row(), missing)) {

@@ -138,6 +138,10 @@ class Sweep : public Fixture, public ::testing::WithParamInterface<std::tuple<st
 TEST_P(Sweep, RoundsOnceIn16Bits) {
   for (const DType half : {DType::bfloat16, DType::float16}) {
     const Tensors inputs = Case(row().samples[0], 1).inputs(half, device());
+    if (!row().takes_halves) {
+      EXPECT_TRUE(refuses([&] { row().call(inputs); }, "must be float32 or float64"));
+      continue;
+    }
     EXPECT_EQ(row().call(inputs).dtype() == half, row().differentiable);
     if (is_several_ops()) continue;
     for (const Sample& sample : row().samples) {
@@ -156,6 +160,10 @@ TEST_P(Sweep, KeepsWhatFloat32CanHold) {
   for (const Sample& sample : row().samples) {
     for (const int power : {0, 7, 70, -70, 100, -100}) {
       SCOPED_TRACE("inputs times 2^" + std::to_string(power));
+      // A matrix's exponential magnifies the rounding of its elements by their size.
+      if (power > 0 && is_one_of({"linalg_matrix_exp"})) continue;
+      // Here the gradient of the inverse itself is too large, before the row's weights shrink it.
+      if (power == -70 && is_one_of({"linalg_inv"})) continue;
       // Attention's scores must fit, and so must each result of a row that is several ops.
       if (power < 70 || !(is_one_of({"attention"}) || is_several_ops())) {
         expect_nothing_lost(numbers_of(sample, DType::float32, std::ldexp(1, power)));

@@ -316,11 +316,65 @@ def signal_rows() -> Iterator[tuple[str, Row]]:
     yield "istft", (istft, [(2, 3, 4), (2, 3, 4), positive(4)])
 
 
+def dominant(x: Tensor) -> Tensor:
+    """As in tests/ops/table/linalg.cpp, whose weights are float32."""
+    rows, columns = torch.arange(x.size(-2))[:, None], torch.arange(x.size(-1))
+    rest = torch.tensor(1 / (x.size(-2) + x.size(-1) + 1), dtype=torch.float32)
+    return x * torch.where(rows == columns, rows + 1, torch.where(rows < columns, rest, -2 * rest))
+
+
+def linalg_rows() -> Iterator[tuple[str, Row]]:
+    la = torch.linalg
+
+    def about_1(*shape: int) -> Tensor:
+        return real(shape, 0.8, 1.2).requires_grad_()
+
+    def symmetric(x: Tensor) -> Tensor:
+        return dominant(x) + dominant(x).mT
+
+    def regular(x: Tensor) -> Tensor:
+        return dominant(x).flip(-2)
+
+    views: Calls = {
+        "mT": lambda x: x.mT,
+        "diagonal": lambda x: x.diagonal(0, -2, -1),
+        "diag_embed": torch.diag_embed,
+    }
+    yield from taking(views, (2, 2, 3))
+    yield "linalg_matrix_exp", (la.matrix_exp, [(2, 3, 3)])
+    of_squares: Calls = {
+        "linalg_cholesky": lambda a: la.cholesky(symmetric(a)),
+        "linalg_inv": lambda a: la.inv(regular(a)),
+        "linalg_det": lambda a: la.det(regular(a)),
+        "linalg_slogdet": lambda a: operator.mul(*la.slogdet(regular(a))),
+        "linalg_eigh_values": lambda a: la.eigh(symmetric(a))[0],
+        "linalg_eigh_vectors": lambda a: la.eigh(symmetric(a))[1] ** 2,
+    }
+    yield from taking(of_squares, about_1(2, 3, 3))
+    of_any: Calls = {
+        "linalg_qr_q": lambda a: la.qr(dominant(a)).Q,
+        "linalg_qr_r": lambda a: la.qr(dominant(a)).R,
+        "linalg_svd_u": lambda a: la.svd(dominant(a), False).U ** 2,
+        "linalg_svd_s": lambda a: la.svd(dominant(a), False).S,
+        "linalg_svd_vh": lambda a: la.svd(dominant(a), False).Vh ** 2,
+        "linalg_pinv": lambda a: la.pinv(dominant(a)),
+    }
+    yield from taking(of_any, about_1(2, 4, 3))
+    systems: Calls = {
+        "linalg_solve": lambda a, b: la.solve(regular(a), b),
+        "linalg_solve_lower": lambda a, b: la.solve_triangular(dominant(a), b, upper=False),
+        "linalg_solve_upper": lambda a, b: la.solve_triangular(dominant(a), b, upper=True),
+        "linalg_cholesky_solve": lambda a, b: torch.cholesky_solve(b, dominant(a).tril()),
+    }
+    yield from taking(systems, about_1(3, 3), (2, 3, 2))
+    yield "linalg_lstsq", (lambda a, b: la.lstsq(dominant(a), b)[0], [about_1(4, 3), (4, 2)])
+
+
 def op_cases() -> Iterator[tuple[str, dict[str, Tensor]]]:
     """Inputs are named by position and kind: "0.real", "1.index", "2.mask"."""
     kinds = {torch.int64: "index", torch.bool: "mask"}
     families = [elementwise_rows, one_tensor_rows, joining_rows, layer_rows, loss_rows]
-    for family in (*families, science_rows, signal_rows):
+    for family in (*families, science_rows, signal_rows, linalg_rows):
         for name, (call, given) in family():
             torch.manual_seed(zlib.crc32(name.encode()))  # So a new row leaves the others alone.
             tensors = [real(x).requires_grad_() if isinstance(x, tuple) else x for x in given]

@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/micro_op.hpp"
 #include "core/instructions/formula.hpp"
 #include "core/instructions/operation.hpp"
+#include "core/instructions/small_matrices.hpp"
 #include "tapewind/dtype.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -201,6 +202,35 @@ struct SparseKernels {
   std::array<void (*)(TileGemm<T> product), most_vectors - fewest_vectors + 1> multiply;
 };
 
+// What factorisations need besides products. Rows are dense, and may run backwards.
+template <class T>
+struct FactorKernels {
+  static constexpr int64_t most_rows = 16;
+
+  // Replaces x, of at most `most_rows` rows, by the solution with a's lower triangle.
+  void (*substitute)(Matrix<const T> a, bool has_unit_diagonal, Matrix<T> x, int64_t rows,
+                     int64_t columns);
+  // out += scale * the sum of weights[i] * row i.
+  void (*add_rows)(Matrix<const T> x, int64_t rows, int64_t columns, const T* weights, T scale,
+                   T* out);
+  // Row i -= weights[i] * vector.
+  void (*subtract_outer)(Matrix<T> x, int64_t rows, int64_t columns, const T* weights,
+                         const T* vector);
+  T (*greatest_magnitude)(const T* x, int64_t count);  // NaN unless all are finite.
+  // The sum of weights[i] / (poles[i] - x), and its derivative.
+  std::array<T, 2> (*sum_poles)(const T* weights, const T* poles, int64_t count, T x);
+};
+
+// The algorithms of small_matrices.hpp, to the same bits, with an item in each lane.
+template <class T>
+struct InterleavedKernels {
+  static constexpr int64_t longest_side = 16;
+
+  using Kernel = void (*)(const small_matrices::Operands<T>& operands, int64_t first_item,
+                          int64_t end_item, int64_t n);
+  Kernel cholesky, lu, solve;
+};
+
 // The entries from `micro_maps` on are for floating point only.
 template <class T>
 struct KernelsOf {
@@ -249,6 +279,8 @@ struct KernelsOf {
   // alone. `roots` has the real parts of exp(-pi i k / half), then the imaginary ones.
   void (*untangle)(const ComplexMatrix<const T>& in, int64_t half, const T* roots, T sign, T scale,
                    const ComplexMatrix<T>& out);
+  FactorKernels<T> factors;
+  InterleavedKernels<T> interleaved;
 
   // Between short lines that lie apart, and the same lines end to end. They go in whole vectors, so
   // both arrays need 64 bytes to spare; `join_lines` leaves any value in those of `joined`.
@@ -283,6 +315,10 @@ template <Level>
 void install_distances(Kernels& kernels);
 template <Level>
 void install_fourier(Kernels& kernels);
+template <Level>
+void install_factors(Kernels& kernels);
+template <Level>
+void install_interleaved(Kernels& kernels);
 template <Level>
 void install_norms(Kernels& kernels);
 template <Level>

@@ -24,6 +24,8 @@ Kernels kernels_at() {
   install_conversions<level>(kernels);
   install_distances<level>(kernels);
   install_fourier<level>(kernels);
+  install_factors<level>(kernels);
+  install_interleaved<level>(kernels);
   install_maps<level>(kernels);
   install_norms<level>(kernels);
   install_products<level>(kernels);

@@ -74,6 +74,14 @@ struct DistanceTile {
 // How many numbers a thread moves between cuFFT's layout and ours.
 inline constexpr int interleave_depth = 4;
 
+// What a copy of matrices does to them. `lower` and `upper` zero the rest.
+enum class Rearrangement : unsigned char { whole, lower, upper, gather_rows, scatter_rows };
+
+// A block squares so much of a matrix, `depth` terms at a time. The padding spreads the banks.
+struct SquareTile {
+  static constexpr int side = 64, depth = 32, pitch = side + 4;
+};
+
 // A thread of a sort holds this many entries.
 inline constexpr int sort_depth = 8, sort_tile = sort_depth * default_threads;
 

@@ -199,6 +199,25 @@ Word place_for_product(const Instruction& instruction, DType dtype, Launcher& la
 
 }  // namespace
 
+// cuBLAS sees x transposed, and so solves from the right, unless x is a vector.
+void TriangularSystems::operator()(Vendor& vendor) const {
+  const bool is_row_major = a_strides[2] == 1 && a_strides[1] >= n;
+  const bool is_vector = columns == 1;
+  const auto solve = [&]<class T>(T one, auto trsm) {
+    for (int64_t item = 0; item < items; ++item) {
+      check_cublas(trsm(vendor.get<Cublas>().handle(),
+                        is_vector ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT,
+                        is_upper != is_row_major ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER,
+                        is_vector == is_row_major ? CUBLAS_OP_T : CUBLAS_OP_N,
+                        has_unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT,
+                        is_vector ? n : columns, is_vector ? 1 : n, &one,
+                        a.data<const T>() + item * a_strides[0], a_strides[is_row_major ? 1 : 2],
+                        x.data<T>() + item * n * columns, is_vector ? n : columns));
+    }
+  };
+  dtype == DType::float32 ? solve(1.0F, cublasStrsm_64) : solve(1.0, cublasDtrsm_64);
+}
+
 void multiply_by_cublas(const Matrix& a, const Matrix& b, const Word& result, DType dtype,
                         Launcher& launcher) {
   launcher.call_vendor(Gemm{as_matrices(a.first, a.layout, {}).value(),

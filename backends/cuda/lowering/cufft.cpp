@@ -3,24 +3,12 @@
 #include <cufftXt.h>
 #include <dlfcn.h>
 
-#include <filesystem>
-
+#include "backends/cuda/runtime/handles.hpp"
 #include "core/support/fail.hpp"
 #include "core/support/recently_used.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
-
-// NVIDIA's wheels keep it beside the runtime, where the loader does not look.
-void* open_cufft() {
-  const std::string name = fmt::format("libcufft.so.{}", CUFFT_VER_MAJOR);
-  Dl_info runtime{};
-  if (dladdr(reinterpret_cast<void*>(&cudaGetLastError), &runtime) != 0) {
-    const auto beside = std::filesystem::path(runtime.dli_fname).replace_filename(name);
-    if (void* library = dlopen(beside.c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
-  }
-  return dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);
-}
 
 struct Cufft {
   template <class Function>
@@ -31,7 +19,7 @@ struct Cufft {
     return reinterpret_cast<Function*>(symbol);
   }
 
-  void* library = open_cufft();
+  void* library = open_library(fmt::format("libcufft.so.{}", CUFFT_VER_MAJOR));
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
 #define TAPEWIND_FROM_CUFFT(name) decltype(::name)* name = find<decltype(::name)>(#name)
   TAPEWIND_FROM_CUFFT(cufftCreate);

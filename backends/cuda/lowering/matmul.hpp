@@ -42,6 +42,19 @@ void lower_to_cublas(const Instruction& instruction, Launcher& launcher);
 void multiply_by_cublas(const Matrix& a, const Matrix& b, const Word& result, DType dtype,
                         Launcher& launcher);
 
+// cuBLAS's work of replacing each contiguous x [n, columns] by its solution with one triangle of a,
+// whose rows or columns are dense.
+struct TriangularSystems {
+  void operator()(Vendor& vendor) const;
+
+  Word a;
+  std::array<int64_t, 3> a_strides;
+  bool is_upper, has_unit_diagonal;
+  Word x;
+  DType dtype;
+  int64_t items, n, columns;
+};
+
 // A product within another instruction. It is either given to cuBLAS, or returned for launching.
 std::optional<Call> multiply(const Matrix& a, const Matrix& b, const Word& result, DType dtype,
                              Launcher& launcher);

@@ -1,7 +1,9 @@
 #include "backends/cuda/runtime/handles.hpp"
 
 #include <cuda.h>
+#include <dlfcn.h>
 
+#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -81,6 +83,16 @@ int device_attribute(int device, cudaDeviceAttr attribute) {
 int architecture_of(int device) {
   return 10 * device_attribute(device, cudaDevAttrComputeCapabilityMajor) +
          device_attribute(device, cudaDevAttrComputeCapabilityMinor);
+}
+
+// NVIDIA's wheels keep it beside the runtime, where the loader does not look.
+void* open_library(const std::string& file) {
+  Dl_info runtime{};
+  if (dladdr(reinterpret_cast<void*>(&cudaGetLastError), &runtime) != 0) {
+    const auto beside = std::filesystem::path(runtime.dli_fname).replace_filename(file);
+    if (void* library = dlopen(beside.c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
+  }
+  return dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
 }
 
 Stream make_stream() {

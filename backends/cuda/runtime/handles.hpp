@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 
 #include "tapewind/error.hpp"
 
@@ -58,6 +59,9 @@ using PinnedMemory = Owned<std::byte*, cudaFreeHost>;
 int device_attribute(int device, cudaDeviceAttr attribute);
 // 90 for compute capability 9.0.
 int architecture_of(int device);
+
+// One of NVIDIA's libraries that is not linked. If it is null, dlerror() says why.
+void* open_library(const std::string& file);
 
 Stream make_stream();
 Event make_event();

@@ -5,6 +5,7 @@ tapewind_add_test(cuda_backend EVERY_ROUTE
   compiler_threads_test.cpp
   image_cases.cpp
   instructions_test.cpp
+  linalg_cases.cpp
   line_cases.cpp
   loop_cases.cpp
   norm_cases.cpp

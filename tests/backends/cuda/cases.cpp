@@ -305,7 +305,7 @@ Cases instruction_cases() {
   for (const auto add :
        {add_maps, add_reductions, add_products, add_copies, add_halves, add_orderings,
         add_attention_cases, add_image_cases, add_line_cases, add_norm_cases, add_loop_cases,
-        add_recurrent_cases, add_science_cases, add_schedules})
+        add_recurrent_cases, add_science_cases, add_linalg_cases, add_schedules})
     add(cases);
   return cases;
 }

@@ -137,6 +137,20 @@ TEST(KernelCompiler, CompilesEveryKernelForAnySizeAndTheOldestGpu) {
   }
 }
 
+TEST(KernelCompiler, CompilesWhatSurroundsCusolver) {
+  std::set<std::string> sources;
+  for (const char* name : {"large_systems", "large_spectra"}) {
+    for (const Call& call : calls_of(workload_named(name), Target{}))
+      sources.insert(general_source(call));
+  }
+  EXPECT_EQ(sources.size(), 6U);
+  for (const std::string& source : sources) EXPECT_TRUE(compiles(source, 75));
+}
+
+TEST(KernelCompiler, KeepsSmallSolvesInTheKernelOfTheirLoop) {
+  EXPECT_TRUE(loop_for(workload_named("a_loop_of_solves"), Target{}).has_value());
+}
+
 // A classifier's instructions, and attention's, over `size` rows.
 std::set<std::string> kernels_for_size(int64_t size, const Target& target) {
   Workload w;

@@ -12,7 +12,7 @@ unset CUDAToolkit_ROOT CUDA_HOME CUDA_PATH CUDNN_ROOT CMAKE_PREFIX_PATH
 # make_toolkit FOLDER VERSION
 make_toolkit() {
   mkdir -p "$1"/{include,lib}
-  touch "$1"/include/{cublas_v2,cufft,nvrtc}.h "$1"/lib/lib{cudart,cublas,cublasLt,nvrtc}.so.13
+  touch "$1"/include/{cublas_v2,cufft,cusolverDn,nvrtc}.h "$1"/lib/lib{cudart,cublas,cublasLt,nvrtc}.so.13
   echo "#define CUDART_VERSION $2" >"$1/include/cuda_runtime_api.h"
 }
 

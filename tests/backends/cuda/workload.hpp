@@ -120,6 +120,7 @@ std::vector<Case> instruction_cases();
 void add_attention_cases(std::vector<Case>& cases);
 void add_norm_cases(std::vector<Case>& cases);
 void add_image_cases(std::vector<Case>& cases);
+void add_linalg_cases(std::vector<Case>& cases);
 void add_line_cases(std::vector<Case>& cases);
 void add_loop_cases(std::vector<Case>& cases);
 void add_recurrent_cases(std::vector<Case>& cases);

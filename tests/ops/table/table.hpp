@@ -46,6 +46,7 @@ struct Row {
   bool differentiable = true;
   std::vector<std::size_t> optional{};  // The inputs that may be undefined.
   std::string onnx_refusal{};           // A part of the message, if it has no ONNX form.
+  bool takes_halves = true;
 };
 using Rows = std::vector<Row>;
 
@@ -55,6 +56,7 @@ Rows shaping_rows();
 Rows network_rows();
 Rows composed_rows();
 Rows science_rows();
+Rows linalg_rows();
 
 // All of them.
 const Rows& op_table();
