@@ -99,6 +99,7 @@ T greatest_magnitude(const T* x, Count count) {
   T greatest = 0;
   for (Count i = 0; i < count; ++i) {
     const T magnitude = fabs(x[i]);
+    // NOLINTNEXTLINE(misc-redundant-expression): it finds NaN.
     greatest = magnitude > greatest || magnitude != magnitude ? magnitude : greatest;
   }
   return greatest;
