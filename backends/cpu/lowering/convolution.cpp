@@ -36,14 +36,20 @@ class Turned {
 
 // Then a vector holds channels, and so is full whatever the image's size and the stride.
 bool prefers_channels_last(const ConvolutionCase& work) {
-  return work.is_depthwise() ? work.groups >= 16
-                             : std::min(work.in_channels, work.out_channels) >= 32;
+  if (work.is_depthwise()) return work.groups >= 16;
+  // Planes read the filters as they lie. On one small image, packing those is most of the traffic.
+  const int64_t pixels =
+      work.in_channels * work.image.area() + work.out_channels * work.windows.area();
+  if (work.batch == 1 && work.windows.area() >= 32 && work.out_channels * work.filter_size > pixels)
+    return false;
+  return std::min(work.in_channels, work.out_channels) >= 32;
 }
 
 void execute(const Convolution& convolution, const Instruction& instruction) {
   const ConvolutionCase work(convolution, instruction);
   if (convolution.channels_last) return convolve_channels_last(work);
-  if (!prefers_channels_last(work)) return convolve_planes(work);
+  const bool is_wide_product = is_plain_product(work) && work.windows.area() >= 128;
+  if (is_wide_product || !prefers_channels_last(work)) return convolve_planes(work);
 
   const Turned first(instruction.inputs[0]);
   const Turned second(instruction.inputs[1]);

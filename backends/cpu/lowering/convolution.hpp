@@ -9,6 +9,13 @@
 
 namespace tapewind::detail::cpu_backend {
 
+// Whether the responses are the filters times the image's planes, with nothing to unfold.
+inline bool is_plain_product(const ConvolutionCase& work) {
+  return work.result == Convolution::y && work.window.area() == 1 && !work.is_depthwise() &&
+         work.down == Sliding{} && work.across == Sliding{} &&
+         work.image.area() == work.windows.area();
+}
+
 void convolve_planes(const ConvolutionCase& work);
 void convolve_pixels(const ConvolutionCase& work);
 void convolve_depthwise(const ConvolutionCase& work);

@@ -200,12 +200,16 @@ void multiply_by_dots(const Gemm<T>& p, Consumer<T>* consumer) {
 template <class T>
 struct Method {
   static constexpr int64_t cost_to_transpose_a_vector = 5;
+  // Packing waits for the memory, whereas the tile kernel reads a while it multiplies.
+  static constexpr int64_t cost_to_transpose_uncached = 16;
   static constexpr int64_t cost_to_sum_lanes = 8;
 
   explicit Method(const Gemm<T>& p) {
     const int64_t lanes = kernels<T>().lanes;
-    cost = (p.m + (p.b.column_stride != 1 ? cost_to_transpose_a_vector : 0)) * p.k *
-           ceil_div(p.n, lanes);
+    const bool is_cached = p.k * p.n * int64_t{sizeof(T)} <= 16 * l2_share;
+    const int64_t to_transpose =
+        is_cached ? cost_to_transpose_a_vector : cost_to_transpose_uncached;
+    cost = (p.m + (p.b.column_stride != 1 ? to_transpose : 0)) * p.k * ceil_div(p.n, lanes);
     if (p.a.column_stride != 1 || p.b.row_stride != 1) return;
     const int64_t by_dots = p.m * p.n * (ceil_div(p.k, lanes) * 3 / 2 + cost_to_sum_lanes);
     if (by_dots >= cost) return;

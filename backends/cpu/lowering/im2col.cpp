@@ -138,6 +138,7 @@ class Convolver {
 
   void run() const {
     if (work_.result == Convolution::filters) return find_filters();
+    if (is_plain_product(work_)) return multiply_planes();
     parallel_for(parts_, 1, effort_, [&](Range parts) {
       Im2col<T> im2col(work_);
       for (int64_t part = parts.begin; part < parts.end; ++part) {
@@ -159,6 +160,19 @@ class Convolver {
     const Matrix<T> all{work_.array(Convolution::y).template data<T>(), work_.windows.area(), 1};
     return all.from(part * work_.out_channels,
                     band.rows.begin * work_.windows.width + band.columns.begin);
+  }
+
+  void multiply_planes() const {
+    parallel_for(parts_, 1, effort_, [&](Range parts) {
+      for (int64_t part = parts.begin; part < parts.end; ++part) {
+        multiply<T>({.m = work_.out_channels,
+                     .n = work_.image.area(),
+                     .k = work_.in_channels,
+                     .a = filters(part),
+                     .b = {image(part), work_.image.area(), 1},
+                     .c = responses(part, {})});
+      }
+    });
   }
 
   void find_responses(int64_t part, Im2col<T>& im2col) const {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "backends/cpu/lowering/convert.hpp"
@@ -39,6 +40,25 @@ template <class T>
   return greatest;
 }
 
+// The usual overlapping window. It finds the value and then its place, with one test for NaN.
+template <class T>
+[[gnu::always_inline]] inline Greatest<T> greatest_of_nine(const T* corner, int64_t stride) {
+  const auto place = [stride](int64_t i) { return i / 3 * stride + i % 3; };
+  T greatest = *corner, total = *corner;
+#pragma GCC unroll 8
+  for (int64_t i = 1; i < 9; ++i) {
+    greatest = std::max(greatest, corner[place(i)]);
+    total += corner[place(i)];
+  }
+  if (std::isnan(total)) [[unlikely]] {
+    return greatest_in(corner, stride, 3, 3);
+  }
+  unsigned ties = 0;
+#pragma GCC unroll 9
+  for (int64_t i = 8; i >= 0; --i) ties = 2 * ties + (corner[place(i)] >= greatest ? 1 : 0);
+  return {greatest, place(std::countr_zero(ties))};
+}
+
 // A `side` other than 0 promises square windows of that size inside the image: their loops unroll.
 template <class T, int64_t side>
 void pool_images(MaxPool pool, const Instruction& instruction, Range images) {
@@ -60,9 +80,11 @@ void pool_images(MaxPool pool, const Instruction& instruction, Range images) {
         const Range columns = side != 0 ? Range{across * pool.across.stride, 0}
                                         : covered(pool.across, across, pool.width, width);
         const int64_t corner = rows.begin * width + columns.begin;
+        const bool has_nine = rows.size() == 3 && columns.size() == 3;
         const Greatest<T> greatest =
-            side != 0 ? greatest_in(image + corner, width, side, side)
-                      : greatest_in(image + corner, width, rows.size(), columns.size());
+            side != 0  ? greatest_in(image + corner, width, side, side)
+            : has_nine ? greatest_of_nine(image + corner, width)
+                       : greatest_in(image + corner, width, rows.size(), columns.size());
         *positions++ = corner + greatest.offset;
         *maxima++ = greatest.value;
       }
