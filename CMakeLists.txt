@@ -4,7 +4,7 @@ project(tapewind VERSION 0.1.0 LANGUAGES CXX
 
 set(TAPEWIND_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if it is found")
 set(TAPEWIND_MPI AUTO CACHE STRING "Give tapewind::distributed MPI: ON, OFF, or AUTO if it is found")
-set(TAPEWIND_ONNX AUTO CACHE STRING "Build the ONNX exporter: ON, OFF, or AUTO if it can be")
+set(TAPEWIND_ONNX AUTO CACHE STRING "Build ONNX import and export: ON, OFF, or AUTO if they can be")
 option(TAPEWIND_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEWIND_BUILD_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEWIND_INSTALL "Have `cmake --install` install the library" ${PROJECT_IS_TOP_LEVEL})

@@ -61,6 +61,12 @@ SizedFile::SizedFile(const std::filesystem::path& path)
   std::rewind(file_.get());
 }
 
+void SizedFile::skip(std::uint64_t count) {
+  if (count > remaining_) fail("is cut short");
+  if (fseeko(file_.get(), static_cast<off_t>(count), SEEK_CUR) != 0) refuse_for_errno("read");
+  remaining_ -= count;
+}
+
 void SizedFile::fill(std::span<std::byte> bytes) {
   if (std::fread(bytes.data(), bytes.size(), 1, file_.get()) == 1) return;
   if (std::ferror(file_.get()) != 0) refuse_for_errno("read");

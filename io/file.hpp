@@ -64,6 +64,7 @@ class SizedFile final : public SizedInput {
 
   // The first few bytes, for telling what kind of file it is.
   const std::string& start() const { return start_; }
+  void skip(std::uint64_t count);
 
  private:
   void fill(std::span<std::byte> bytes) override;

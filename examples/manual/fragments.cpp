@@ -147,20 +147,31 @@ tw::Tensor cubed(const tw::Tensor& x) {
 
 // onnx.md
 
+void import_model(tw::Device device, const tw::Tensor& ids, const tw::Tensor& mask,
+                  const tw::Tensor& segments, const tw::Tensor& targets) {
+  tw::io::OnnxModel encoder = tw::io::load_onnx("minilm.onnx");
+  encoder.to(device);
+  tw::optim::Adam optimizer(encoder.parameters(), {.lr = 1e-5});
+  tw::fused([&] {
+    const tw::Tensor words = encoder({ids, mask, segments})[0];  // As in input_names().
+    optimizer.minimize(tw::mse_loss(tw::mean(words, 1), targets));
+  });
+}
+
 void export_model(Model& model, const tw::Tensor& example_batch) {
   model.eval();
   tw::io::save_onnx("model.onnx", model, example_batch);
 }
 
 void export_function(const tw::nn::GRU& gru, const tw::Tensor& x, const tw::Tensor& h) {
-  tw::io::save_onnx(
-      "step.onnx",
-      [&](const std::vector<tw::Tensor>& in) {
-        auto [y, state] = gru(in[0], in[1]);
-        return std::vector{y, state.h};
-      },
-      {{.example = x, .name = "x", .batch_axis = 1}, {.example = h, .name = "h", .batch_axis = 1}},
-      {.output_names = {"y", "next_h"}, .weight_names = gru.state_dict()});
+  tw::io::save_onnx("step.onnx",
+                    [&](const std::vector<tw::Tensor>& in) {
+                      auto [y, state] = gru(in[0], in[1]);
+                      return std::vector{y, state.h};
+                    },
+                    {{.example = x, .name = "x", .batch_axis = 1, .free_axes = {{0, "time"}}},
+                     {.example = h, .name = "h", .batch_axis = 1}},
+                    {.output_names = {"y", "next_h"}, .weight_names = gru.state_dict()});
 }
 
 // precision.md

@@ -1,11 +1,17 @@
-# protozero writes protocol buffers, and is only headers, so the library needs nothing more to run.
+# protozero reads and writes protocol buffers, and is only headers, so the library needs nothing more to run.
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
 mark_as_advanced(PROTOZERO_INCLUDE_DIR)
 if(TAPEWIND_ONNX AND PROTOZERO_INCLUDE_DIR)
   tapewind_add_layer(onnx
-    arrays.cpp formula.cpp graph.cpp lowering.cpp operations.cpp ranges.cpp recurrent.cpp run.cpp
-    save.cpp view.cpp)
-  target_include_directories(tapewind_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+    arrays.cpp elimination.cpp formula.cpp free_axes.cpp graph.cpp lowering.cpp operations.cpp
+    ranges.cpp recurrent.cpp run.cpp save.cpp view.cpp)
+  # A layer of its own, so that only a program which loads models links it. It only calls ops, so
+  # more optimisation would cost build time and gain nothing.
+  tapewind_add_layer(onnx_load load/*.cpp load/operators/*.cpp)
+  target_compile_options(tapewind_onnx_load PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  foreach(layer tapewind_onnx tapewind_onnx_load)
+    target_include_directories(${layer} SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+  endforeach()
   # Never built. It gives the stand-in a compile command, for clang-tidy.
   add_library(tapewind_no_onnx OBJECT EXCLUDE_FROM_ALL absent.cpp)
   tapewind_set_warnings(tapewind_no_onnx)

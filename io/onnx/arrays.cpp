@@ -45,7 +45,8 @@ bool Arrays::is_constant(const Array& array) {
     const std::optional<Origin> origin = runs_[run]->origin(*array[run]);
     if (origin && origin->varies) return false;
   }
-  return known->second = std::all_of(array.begin() + 1, array.end(), [&](const Value* other) {
+  const std::set<const Value*> distinct(array.begin(), array.end());
+  return known->second = std::all_of(distinct.begin(), distinct.end(), [&](const Value* other) {
            return same_memory(*array[0]->buffer, *other->buffer) ||
                   host_bytes(*flat_buffer(*array[0])) == host_bytes(*flat_buffer(*other));
          });
@@ -54,10 +55,10 @@ bool Arrays::is_constant(const Array& array) {
 std::optional<std::size_t> Arrays::producer_of(const Array& array) {
   for (const Value* value : array) {
     if (value->rank() != array[0]->rank() || value->dtype != array[0]->dtype) {
-      graph_.refuse("is given another kind of tensor at another batch size");
+      graph_.refuse("is given another kind of tensor at another size");
     }
     if ((value->numel() == 0) != is_empty(array))
-      graph_.refuse("has a tensor that is empty at some batch sizes");
+      graph_.refuse("has a tensor that is empty at some sizes");
   }
   if (is_empty(array)) return {};
   if (is_constant(array)) {
@@ -108,7 +109,9 @@ Wire Arrays::whole_constant(const Array& array) {
     const Layout layout(weight->second.second);
     if (layout.numel == whole->numel()) whole = view_of(*whole, layout);
   }
-  return constant(*whole, View({whole.get(), whole.get(), whole.get()}));
+  Array in_each_run{};
+  in_each_run.fill(whole.get());
+  return constant(*whole, View(in_each_run));
 }
 
 Wire Arrays::constant(const Value& value, const View& view) {

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numbers>
 
 #include "io/onnx/lowering.hpp"
@@ -92,6 +93,33 @@ class Registers {
                       rest);
   }
 
+  // Stirling's series, in float64 and six further on, and the reflection formula below a half.
+  Wire lgamma(const Wire& given) {
+    const DType dtype = std::exchange(compute_, DType::float64);
+    const auto op = [this](const char* type, const auto&... operands) {
+      return real(type, {operands...});
+    };
+    const Wire x = graph_.cast(given, compute_);
+    Wire z = op("Max", x, op("Sub", literal(1), x));
+    Wire rising = literal(1);
+    for (int step = 0; step < 6; ++step) {
+      rising = op("Mul", rising, z);
+      z = op("Add", z, literal(1));
+    }
+    Wire series = literal(1.0 / 1260);
+    for (const double factor : {-1.0 / 360, 1.0 / 12})
+      series = op("Add", op("Div", series, op("Mul", z, z)), literal(factor));
+    const Wire leading = op("Sub", op("Mul", op("Sub", z, literal(0.5)), op("Log", z)), z);
+    const Wire rest = op("Log", op("Div", literal(std::sqrt(2 * std::numbers::pi)), rising));
+    const Wire direct = op("Add", op("Add", leading, rest), op("Div", series, z));
+    const Wire pi = literal(std::numbers::pi);
+    const Wire sine = op("Sin", op("Mul", pi, op("Sub", x, op("Floor", x))));
+    const Wire result =
+        where_less(x, literal(0.5), op("Sub", op("Log", op("Div", pi, sine)), direct), direct);
+    compute_ = dtype;
+    return graph_.cast(result, dtype);
+  }
+
   Wire evaluate(const Node& node) {
     const auto [a, b, c] = node.operands;
     switch (node.fn) {
@@ -111,6 +139,8 @@ class Registers {
         return expm1(number(a));
       case Fn::remainder:
         return remainder(number(a), number(b));
+      case Fn::lgamma:
+        return lgamma(number(a));
       case Fn::atan2:
         return atan2(number(a), number(b));
       default:

@@ -14,29 +14,6 @@ static_assert(std::endian::native == std::endian::little, "weights are written a
 
 using Message = protozero::pbf_writer;
 
-// The numbers that onnx.proto gives to the fields of its messages.
-// clang-format off
-namespace field {
-enum Model { model_ir_version = 1, model_producer = 2, model_graph = 7, model_opset = 8 };
-enum Opset { opset_version = 2 };
-enum Graph { graph_node = 1, graph_name = 2, graph_initializer = 5, graph_input = 11,
-             graph_output = 12 };
-enum Node { node_input = 1, node_output = 2, node_name = 3, node_type = 4, node_attribute = 5 };
-enum Attribute { attribute_name = 1, attribute_float = 2, attribute_int = 3, attribute_string = 4,
-                 attribute_graph = 6, attribute_ints = 8, attribute_strings = 9,
-                 attribute_type = 20 };
-enum Tensor { tensor_dims = 1, tensor_type = 2, tensor_name = 8, tensor_raw_data = 9 };
-enum Value { value_name = 1, value_type = 2, type_tensor = 1, type_element = 1, type_shape = 2,
-             shape_dim = 1, dim_value = 1, dim_param = 2 };
-}  // namespace field
-// clang-format on
-
-int64_t type_code(DType dtype) {
-  // In the order of DType.
-  constexpr std::array<int64_t, 8> codes{9, 2, 6, 7, 16, 10, 1, 11};
-  return codes[static_cast<std::size_t>(dtype)];
-}
-
 void write_attribute(Message message, const Attribute& attribute) {
   // In the order of the variant.
   constexpr std::array types{2, 1, 3, 7, 8, 5};
@@ -78,12 +55,12 @@ std::string bytes_of(const T* first, std::size_t count) {
 }
 
 // A ValueInfoProto. Without its shape, it says nothing of the number of axes either.
-std::string describe(const Port& port, bool with_shape = true) {
+std::string describe(const Port& port, const FreeAxes& axes, bool with_shape = true) {
   std::string shape;
   for (const Port::Axis& axis : port.axes) {
     std::string dim;
     if (axis.size) Message(dim).add_int64(field::dim_value, *axis.size);
-    if (axis.is_batch) Message(dim).add_string(field::dim_param, "batch");
+    if (axis.free) Message(dim).add_string(field::dim_param, axes.names[*axis.free]);
     Message(shape).add_message(field::shape_dim, dim);
   }
   std::string tensor;
@@ -101,8 +78,8 @@ std::string describe(const Port& port, bool with_shape = true) {
 
 void Graph::refuse(std::string_view reason) const { fail("save_onnx: {} {}", op_, reason); }
 
-void Graph::follow(const Size& batch) {
-  batch_ = batch;
+void Graph::follow(const FreeSizes& free) {
+  free_ = free;
   lists_.clear();
 }
 
@@ -115,38 +92,50 @@ std::string Graph::fresh_name(const std::string& wanted) {
 Port Graph::port(const Wire& wire) const {
   Port port{wire.name, wire.dtype, {}};
   for (const Size& size : wire.shape) {
-    port.axes.push_back(size.is_fixed() ? Port::Axis{size.runs[0]}
-                                        : Port::Axis{{}, size == batch_});
+    Port::Axis& axis = port.axes.emplace_back();
+    if (size.is_fixed()) {
+      axis.size = size.runs[0];
+    } else if (const auto* free = std::find(free_.begin(), free_.end(), size);
+               free != free_.end()) {
+      axis.free = free - free_.begin();
+    }
   }
   return port;
 }
 
 void Graph::add_input(const Port& input) {
-  Message(bytes_).add_message(field::graph_input, describe(input));
-  const auto free = std::find(input.axes.begin(), input.axes.end(), Port::Axis{{}, true});
-  if (free != input.axes.end() && !batched_input_)
-    batched_input_ = {input.name, free - input.axes.begin()};
+  Message(bytes_).add_message(field::graph_input, describe(input, axes_));
+  inputs_.push_back(input.name);
 }
 
 void Graph::add_output(const Port& output, const std::string& name) {
   write_node(bytes_, "Identity", {output.name}, {name}, {});
-  Message(bytes_).add_message(field::graph_output, describe({name, output.dtype, output.axes}));
+  Message(bytes_).add_message(field::graph_output,
+                              describe({name, output.dtype, output.axes}, axes_));
 }
 
-std::string Graph::batch_size() {
-  const auto& [input, axis] = batched_input_.value();
-  return node("Shape", {input}, {{"start", axis}, {"end", axis + 1}});
+std::string Graph::free_size(std::size_t free) {
+  const auto use = std::find_if(axes_.uses.begin(), axes_.uses.end(),
+                                [&](const FreeAxes::Use& each) { return each.free == free; });
+  const auto axis = static_cast<int64_t>(use->axis);
+  return node("Shape", {inputs_[use->input]}, {{"start", axis}, {"end", axis + 1}});
 }
 
 Subgraph Graph::branch(const std::function<Ports()>& fill) {
   std::string outer = std::exchange(bytes_, {});
   for (Port output : fill()) {
     output.name = node("Identity", {output.name});  // It may be from outside the branch.
-    Message(bytes_).add_message(field::graph_output, describe(output, false));
+    Message(bytes_).add_message(field::graph_output, describe(output, axes_, false));
   }
   Message(bytes_).add_string(field::graph_name, fresh_name("branch"));
   lists_.clear();
   return {std::exchange(bytes_, std::move(outer))};
+}
+
+std::string Graph::branch_input(DType dtype) {
+  const Port input{fresh_name("turn"), dtype, {}};
+  Message(bytes_).add_message(field::graph_input, describe(input, axes_, false));
+  return input.name;
 }
 
 Names Graph::add_node(const char* type, const Names& inputs,
@@ -178,17 +167,26 @@ std::string Graph::integers(const Sizes& sizes) {
     return lists_[sizes] = constant("integers", DType::int64, {list.size()},
                                     bytes_of(list.data(), list.size()));
   }
-  if (sizes == Sizes{batch_}) return lists_[sizes] = batch_size();
-  Sizes slopes;
-  Sizes intercepts;
-  for (const Size& size : sizes) {
-    const std::optional<Line> line = line_of(size, batch_);
-    if (!line) refuse("has a size or position that is not a × batch + b; fix the batch axis");
-    slopes.emplace_back(line->slope);
-    intercepts.emplace_back(line->intercept);
+  for (std::size_t free = 0; free < most_free_axes; ++free) {
+    if (sizes == Sizes{free_[free]}) return lists_[sizes] = free_size(free);
   }
-  return lists_[sizes] = node(
-             "Add", {node("Mul", {integers({batch_}), integers(slopes)}), integers(intercepts)});
+  std::array<Sizes, last_run> factors;
+  for (const Size& size : sizes) {
+    const std::optional<Polynomial> fit = polynomial_of(size, free_);
+    if (!fit) refuse(fmt::format("has a size or position that is not a × batch + b; {}", remedy));
+    for (std::size_t term = 0; term < last_run; ++term)
+      factors[term].emplace_back(fit->factors[term]);
+  }
+  std::string total = integers(factors[0]);
+  for (std::size_t term = 1; term < last_run; ++term) {
+    if (factors[term] == Sizes(sizes.size(), 0)) continue;
+    std::string product = integers(factors[term]);
+    for (std::size_t free = 0; free < most_free_axes; ++free) {
+      if (has_axis(term, free)) product = node("Mul", {integers({free_[free]}), product});
+    }
+    total = node("Add", {product, total});
+  }
+  return lists_[sizes] = total;
 }
 
 Wire Graph::scalar(const Size& value, DType dtype) {
@@ -214,10 +212,15 @@ Wire Graph::cast(const Wire& x, DType dtype) {
 
 Wire Graph::reshape(const Wire& x, const Sizes& shape) {
   if (x.shape == shape) return x;
-  const auto varies = std::not_fn(std::mem_fn(&Size::is_fixed));
+  // One size may be left for Reshape to find.
+  const bool has_one_free =
+      std::count_if(shape.begin(), shape.end(), std::not_fn(std::mem_fn(&Size::is_fixed))) == 1;
   Sizes asked = shape;
-  if (std::count_if(asked.begin(), asked.end(), varies) == 1) {
-    *std::find_if(asked.begin(), asked.end(), varies) = -1;
+  const auto left = std::find_if(asked.begin(), asked.end(), [&](const Size& size) {
+    return has_one_free ? !size.is_fixed() : !can_compute(size);
+  });
+  if (left != asked.end()) {
+    *left = -1;
     return {node("Reshape", {x.name, integers(asked)}), x.dtype, shape};
   }
   // A size such as batch - 1 may come to 0, which would otherwise mean "as it was".

@@ -11,13 +11,11 @@
 #include <variant>
 #include <vector>
 
-#include "io/onnx/size.hpp"
-#include "tapewind/dtype.hpp"
-#include "tapewind/shape.hpp"
+#include "io/onnx/free_axes.hpp"
+#include "io/onnx/schema.hpp"
 
 namespace tapewind::detail::onnx {
 
-using Integers = std::vector<int64_t>;
 using Names = std::vector<std::string>;
 
 // A tensor in the graph.
@@ -32,7 +30,7 @@ struct Port {
   // Neither, if nothing is known of its size.
   struct Axis {
     std::optional<int64_t> size;
-    bool is_batch = false;
+    std::optional<std::size_t> free{};  // The free axis whose size it has.
     bool operator==(const Axis&) const = default;
   };
 
@@ -56,10 +54,11 @@ struct Attribute {
 class Graph {
  public:
   // No other tensor gets one of the `reserved` names.
-  explicit Graph(const Names& reserved) : taken_(reserved.begin(), reserved.end()) {}
+  Graph(const Names& reserved, const FreeAxes& axes)
+      : axes_(axes), taken_(reserved.begin(), reserved.end()) {}
 
-  // The batch size of each run that what is added next comes from.
-  void follow(const Size& batch);
+  // Their sizes in each run that what is added next comes from.
+  void follow(const FreeSizes& free);
   // The op that what is added next comes from, for names and errors.
   void enter(std::string op) { op_ = std::move(op); }
   [[noreturn]] void refuse(std::string_view reason) const;
@@ -67,10 +66,12 @@ class Graph {
   Port port(const Wire& wire) const;
   void add_input(const Port& input);
   void add_output(const Port& output, const std::string& name);
-  // The batch size that the file is run with, as a list of one.
-  std::string batch_size();
-  // The nodes that `fill` adds, as a branch of an If.
+  // The size that a free axis has when the file is run, as a list of one.
+  std::string free_size(std::size_t free);
+  // The nodes that `fill` adds, as a branch of an If or the body of a Scan.
   Subgraph branch(const std::function<Ports()>& fill);
+  // For `fill` to call. It returns the name.
+  std::string branch_input(DType dtype);
   // Returns the names of the node's results. An input without a name is left out.
   Names add_node(const char* type, const Names& inputs, const std::vector<Attribute>& attributes,
                  std::size_t result_count);
@@ -81,8 +82,8 @@ class Graph {
   // It is stored once, however often it is asked for.
   std::string constant(const std::string& name, DType dtype, const Shape& shape, std::string bytes);
 
-  // Whether the graph can work it out from its batch size.
-  bool follows_batch(const Size& size) const { return line_of(size, batch_).has_value(); }
+  // Whether the graph can work it out from the sizes of its inputs.
+  bool can_compute(const Size& size) const { return polynomial_of(size, free_).has_value(); }
   // A list of int64.
   std::string integers(const Sizes& sizes);
   // These two have no axes.
@@ -105,11 +106,12 @@ class Graph {
 
   std::string fresh_name(const std::string& wanted);
 
-  Size batch_;
+  const FreeAxes& axes_;
+  FreeSizes free_;
   std::set<std::string> taken_;
   std::string op_ = "input";
   std::size_t renamed_ = 0;
-  std::optional<std::pair<std::string, int64_t>> batched_input_;  // With its batch axis.
+  Names inputs_;
   std::map<Sizes, std::string> lists_;
   std::map<Constant, std::string> constants_;  // With their names in the file.
   std::size_t constant_bytes_ = 0;

@@ -17,7 +17,7 @@ Size Lowering::integer(std::size_t input) const {
     const Operand& number = run->inputs[input].number;
     const auto real = number.as<double>();
     if (number.dtype != DType::int64 && !(real == std::trunc(real) && std::abs(real) < 0x1p53)) {
-      graph.refuse("uses a fraction that changes with the batch size; divide by the size itself");
+      graph.refuse("uses a fraction that changes with a free axis; divide by the size itself");
     }
     return number.as<int64_t>();
   });

@@ -42,5 +42,9 @@ void lower(const Lowering& at);
 // Gives the outputs of the instruction's formula. `own` is the result that an epilogue starts from.
 void lower_formula(const Lowering& at, const std::optional<Wire>& own);
 void lower_recurrent(const Lowering& at, const Recurrent& layer);
+void lower_cholesky(const Lowering& at);
+void lower_lu(const Lowering& at);
+void lower_solve(const Lowering& at, Factored factored);
+void lower_squarings(const Lowering& at);
 
 }  // namespace tapewind::detail::onnx

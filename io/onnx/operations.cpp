@@ -13,7 +13,7 @@ void give_computed(const Lowering& at, const std::string& name) {
   at.give({name, at.instruction.compute, at.output_shape()});
 }
 
-// Random numbers, and the kernels of backward passes.
+// The kernels of backward passes, and the orthogonal factorisations.
 void translate(const Lowering& at, const auto& /*operation*/) {
   at.graph.refuse("has no ONNX form");
 }
@@ -124,6 +124,60 @@ void translate(const Lowering& at, const Cumsum& cumsum) {
   at.give(x);
 }
 
+// Operator set 17 has no running product.
+void translate(const Lowering& at, const LinearScan& /*operation*/) {
+  Graph& graph = at.graph;
+  if (at.has_array(1)) graph.refuse("has no ONNX form");
+  const Wire factors = at.input(0);
+  const Wire ones =
+      graph.expand(graph.scalar(1.0, factors.dtype), {factors.shape[0], factors.shape[2]});
+  const Subgraph body = graph.branch([&] {
+    const Names turn{graph.branch_input(factors.dtype), graph.branch_input(factors.dtype)};
+    return Ports(2, {graph.node("Mul", turn), factors.dtype, {}});
+  });
+  at.give(graph.add_node("Scan", {ones.name, factors.name},
+                         {{"body", body},
+                          {"num_scan_inputs", int64_t{1}},
+                          {"scan_input_axes", Integers{1}},
+                          {"scan_output_axes", Integers{1}}},
+                         2)[1]);
+}
+
+// ONNX keeps a complex number's parts on a last axis, and only its inverse divides by the length.
+void translate(const Lowering& at, const Fourier& fourier) {
+  Graph& graph = at.graph;
+  const bool is_inverse =
+      fourier.kind == FourierKind::backward || fourier.kind == FourierKind::to_real;
+  if (is_inverse != fourier.normalises) graph.refuse("has no ONNX form");
+  const std::string last_axis = graph.integers({Size(2)});
+  Names parts;
+  for (std::size_t part = 0; part < at.instruction.inputs.size(); ++part) {
+    parts.push_back(graph.node("Unsqueeze", {at.input(part).name, last_axis}));
+  }
+  Wire x{graph.node("Concat", parts, {along(2)}), at.instruction.compute, {}};
+  const Size length =
+      fourier.kind == FourierKind::to_real ? at.output_shape()[1] : View(at.array(0)).shape[1];
+  if (fourier.kind == FourierKind::to_real) {
+    // Each frequency counts for its mirror image too, whose own place is left empty.
+    const Size count = View(at.array(0)).shape[1];
+    const std::string twice = graph.node(
+        "Mul", {graph.positions(count, 0, 2).name, graph.scalar(Size(2), DType::int64).name});
+    const std::string rest = graph.node("Mod", {twice, graph.scalar(length, DType::int64).name});
+    const Wire has_mirror = graph.cast({rest, DType::int64, {}}, DType::boolean);
+    x.name = graph.node(
+        "Add", {x.name, graph.node("Mul", {x.name, graph.cast(has_mirror, x.dtype).name})});
+    x.name = graph.node("Pad", {x.name, graph.integers({0, 0, 0, 0, length - count, 0})});
+  }
+  const std::string y = graph.node("DFT", {x.name},
+                                   {along(1),
+                                    {"inverse", int64_t{is_inverse}},
+                                    {"onesided", int64_t{fourier.kind == FourierKind::from_real}}});
+  for (std::size_t part = 0; part < at.instruction.outputs.size(); ++part) {
+    const Wire index = graph.scalar(Size(static_cast<int64_t>(part)), DType::int64);
+    at.give(graph.node("Gather", {y, index.name}, {along(2)}), part);
+  }
+}
+
 void translate(const Lowering& at, const Sort& sort) {
   at.give(at.graph.add_node("TopK",
                             {computed(at, 0), at.graph.integers({at.output_shape().back()})},
@@ -141,7 +195,7 @@ std::vector<Attribute> window_attributes(Sliding down, Sliding across, const Att
 }
 
 int64_t fixed_side(const Lowering& at, const Size& size) {
-  if (!size.is_fixed()) at.graph.refuse("has channels or sides that follow the batch size");
+  if (!size.is_fixed()) at.graph.refuse("has channels or sides that follow a free axis");
   return size.runs[0];
 }
 
@@ -168,10 +222,20 @@ void transpose_convolution(const Lowering& at, Sliding down, Sliding across) {
                                : at.graph.node("Pad", {covered, at.graph.integers(zeros)}));
 }
 
+// Long strides may give one count of windows in every run, and another later.
+void require_windows_seen_to_vary(const Lowering& at) {
+  const Sizes images = View(at.array(0)).shape;
+  for (const std::size_t axis : {2U, 3U}) {
+    if (images[axis].is_fixed() || !at.output_shape()[axis].is_fixed()) continue;
+    at.graph.refuse("takes long strides along a free axis; give a longer example");
+  }
+}
+
 void translate(const Lowering& at, const Convolution& convolution) {
   if (convolution.result == Convolution::filters) at.graph.refuse("has no ONNX form");
   if (convolution.result == Convolution::x)
     return transpose_convolution(at, convolution.down, convolution.across);
+  require_windows_seen_to_vary(at);
   const Wire images = at.input(0);
   const Wire filters = at.input(1);
   const Attribute groups{"group", fixed_side(at, images.shape[1] / filters.shape[1])};
@@ -180,6 +244,7 @@ void translate(const Lowering& at, const Convolution& convolution) {
 }
 
 void translate(const Lowering& at, const MaxPool& pool) {
+  require_windows_seen_to_vary(at);
   give_computed(
       at, at.graph.node("MaxPool", {computed(at, 0)},
                         window_attributes(pool.down, pool.across,
@@ -187,6 +252,10 @@ void translate(const Lowering& at, const MaxPool& pool) {
 }
 
 void translate(const Lowering& at, const Recurrent& layer) { lower_recurrent(at, layer); }
+void translate(const Lowering& at, const Cholesky& /*operation*/) { lower_cholesky(at); }
+void translate(const Lowering& at, const Lu& /*operation*/) { lower_lu(at); }
+void translate(const Lowering& at, const Solve& solve) { lower_solve(at, solve.factored); }
+void translate(const Lowering& at, const Squarings& /*operation*/) { lower_squarings(at); }
 
 }  // namespace
 

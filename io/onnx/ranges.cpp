@@ -1,6 +1,7 @@
 #include "io/onnx/ranges.hpp"
 
 #include <cmath>
+#include <map>
 
 #include "ops/common/common.hpp"
 
@@ -10,21 +11,6 @@ namespace {
 constexpr int64_t endless = int64_t{1} << 30;  // A bound beyond this means "to the end".
 constexpr int64_t largest_corner = 1024;       // Beyond it, a trace would take too much memory.
 constexpr std::size_t most_ranges = 32;
-
-std::optional<int64_t> example_batch(const std::vector<io::OnnxInput>& inputs) {
-  std::optional<int64_t> given;
-  for (const auto& [example, name, axis] : inputs) {
-    if (value_of("save_onnx", example).numel() == 0)
-      fail("save_onnx: the example of {} is empty", name);
-    if (!axis) continue;
-    const int64_t size = example.size(*axis);
-    if (given.value_or(size) != size) {
-      fail("save_onnx: the examples have batches of {} and {}; they must be alike", *given, size);
-    }
-    given = size;
-  }
-  return given;
-}
 
 bool same_work(const Captured& a, const Captured& b) {
   const auto both_arrays = [](const Captured::Argument& x, const Captured::Argument& y) {
@@ -44,8 +30,7 @@ void require_same_work(const Run& a, const Run& b) {
   } else if (a.outputs.size() == b.outputs.size()) {
     return;
   }
-  fail("save_onnx: from {} on, the model does other work at another batch size; fix the batch axis",
-       where);
+  fail("save_onnx: from {} on, the model does other work at another size; {}", where, remedy);
 }
 
 // While none of these changes its sign, a slice is clamped in the same way and takes whole steps
@@ -72,7 +57,7 @@ std::array<int64_t, 7> margins_of(const SliceBounds& slice) {
 }
 
 // The numbers that say how a run's slices were cut. Each hangs on none but those before it.
-std::vector<int64_t> margins_of(const Run& run) {
+std::vector<int64_t> all_margins(const Run& run) {
   std::vector<int64_t> all;
   for (const SliceBounds& slice : run.slices) {
     for (const int64_t margin : margins_of(slice)) all.push_back(margin);
@@ -87,151 +72,211 @@ std::vector<int64_t> output_sizes(const Run& run) {
   return all;
 }
 
-Sizes side_by_side(const PerRun<std::vector<int64_t>>& lists) {
+template <class NumbersOf>
+Sizes side_by_side(const Range& range, NumbersOf numbers_of) {
+  const auto lists = each_run(range.each(), [&](const Run* run) { return numbers_of(*run); });
+  const auto lengths = each_run(lists, [](const auto& list) { return list.size(); });
   Sizes sizes;
-  for (std::size_t at = 0; at < std::min({lists[0].size(), lists[1].size(), lists[2].size()});
-       ++at) {
+  for (std::size_t at = 0; at < *std::min_element(lengths.begin(), lengths.end()); ++at) {
     sizes.emplace_back(each_run(lists, [at](const auto& list) { return list[at]; }));
   }
   return sizes;
 }
 
-// The batch size after which the range must be cut, if it must.
-std::optional<int64_t> corner_in(const BatchRange& range, int64_t first) {
-  const auto margins = each_run(range.each(), [](const Run* run) { return margins_of(*run); });
-  for (const Size& margin : side_by_side(margins)) {
-    if (const std::optional<Line> line = line_of(margin, range.batch)) {
-      if (line->slope == 0) continue;
-      const double zero = -static_cast<double>(line->intercept) / static_cast<double>(line->slope);
-      if (zero > first && zero < range.last) return static_cast<int64_t>(std::ceil(zero)) - 1;
-      continue;
+// A range must be cut after this size of this axis.
+struct Corner {
+  std::size_t axis;
+  int64_t size;
+};
+
+// Its extremes lie where each axis is at an end.
+bool changes_sign(const Polynomial& margin, const Bounds& bounds) {
+  bool is_below = false, is_above = false;
+  for (std::size_t ends = 0; ends < last_run; ++ends) {
+    Extents extents = bounds.first;
+    for (std::size_t axis = 0; axis < most_free_axes; ++axis) {
+      if (has_axis(ends, axis)) extents[axis] = bounds.last[axis];
     }
-    // A curve, such as batch × batch, is trusted only where it has been seen to leave zero behind.
-    const auto [low, middle, high] = margin.runs;
-    const bool leaves_zero = (0 <= low && low <= middle && middle <= high) ||
-                             (0 >= low && low >= middle && middle >= high);
-    if (!leaves_zero) return range.batch.runs[2] < range.last ? range.batch.runs[2] : first;
-    if (first == 1) return range.batch.runs[0] - 1;
+    is_below = is_below || margin.at<double>(extents) < 0;
+    is_above = is_above || margin.at<double>(extents) > 0;
+  }
+  return is_below && is_above;
+}
+
+Corner zero_of(const Polynomial& margin, const Range& range) {
+  const auto is_used = [](int64_t factor) { return factor != 0; };
+  const bool has_one_term =
+      std::count_if(margin.factors.begin() + 1, margin.factors.end(), is_used) == 1;
+  for (std::size_t axis = 0; has_one_term && axis < most_free_axes; ++axis) {
+    const int64_t slope = margin.factors[std::size_t{1} << axis];
+    if (slope == 0) continue;
+    // At the zero both sides agree, so it goes to the one that is known to work.
+    const double zero = -static_cast<double>(margin.factors[0]) / static_cast<double>(slope);
+    const bool is_ahead = zero > static_cast<double>(range.sizes[axis].runs[0]);
+    return {axis, static_cast<int64_t>(is_ahead ? std::floor(zero) : std::ceil(zero) - 1)};
+  }
+  fail(
+      "save_onnx: whether a slice is clamped hangs on several free axes at once; fix one, or pick "
+      "with index_select and an input of positions");
+}
+
+// A curve, such as batch × batch, is trusted only where it has been seen to leave zero behind.
+std::optional<Corner> corner_of_curve(const Size& margin, const Range& range) {
+  const int64_t low = margin.runs[0], middle = margin.runs[last_run - 1],
+                high = margin.runs[last_run];
+  const bool leaves_zero = (0 <= low && low <= middle && middle <= high) ||
+                           (0 >= low && low >= middle && middle >= high);
+  for (std::size_t axis = 0; axis < most_free_axes; ++axis) {
+    const Size& size = range.sizes[axis];
+    if (size.is_fixed() || (low != middle && !margin.follows(axis))) continue;
+    const int64_t first = range.bounds.first[axis];
+    if (!leaves_zero) {
+      return Corner{axis,
+                    size.runs[last_run] < range.bounds.last[axis] ? size.runs[last_run] : first};
+    }
+    if (first == 1) return Corner{axis, size.runs[0] - 1};
+  }
+  return {};
+}
+
+std::optional<Corner> corner_in(const Range& range) {
+  for (const Size& margin : side_by_side(range, all_margins)) {
+    if (const std::optional<Polynomial> fit = polynomial_of(margin, range.sizes)) {
+      if (changes_sign(*fit, range.bounds)) return zero_of(*fit, range);
+    } else if (const std::optional<Corner> corner = corner_of_curve(margin, range)) {
+      return corner;
+    }
   }
   return {};
 }
 
 class Ranges {
  public:
-  Ranges(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs, int64_t given)
-      : forward_(forward), inputs_(inputs), given_(given) {
-    cover(1, endless);
+  Ranges(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs, const FreeAxes& axes)
+      : forward_(forward), inputs_(inputs), axes_(axes) {
+    Bounds bounds{};
+    std::fill_n(bounds.first.begin(), axes.names.size(), 1);
+    std::fill_n(bounds.last.begin(), axes.names.size(), endless);
+    cover(bounds, true);
   }
 
-  std::vector<BatchRange> all;
+  std::vector<Range> all;
 
  private:
-  void cover(int64_t first, int64_t last) {
-    if (first > largest_corner + 1) return add({last, 0, {}});
-    // Small, for the sake of memory, but away from the ends: an axis of size 1 hides its stride.
-    const int64_t third = std::max(first + 6, given_ <= last - 3 ? given_ : 0);
-    if (third > last - 3) {
-      for (int64_t batch = first; batch <= last; ++batch) add(traced(batch, batch, false));
-      return;
-    }
-    BatchRange range =
-        traced(last, Size({first + 3, first + 4, third}), first == 1 && last == endless);
-    if (range.runs.empty()) {
-      // The corner itself may be the last size that the model takes.
-      BatchRange corner = traced(first, first, false);
-      if (corner.runs.empty()) return add(std::move(range));
-      add(std::move(corner));
-      return cover(first + 1, last);
-    }
-    if (const std::optional<int64_t> corner = corner_in(range, first)) {
-      range = {};
-      cover(first, *corner);
-      return cover(*corner + 1, last);
-    }
-    for (const Run& other : range.runs) require_same_work(range.runs[0], other);
-    check_further_out(range);
-    add(std::move(range));
+  void cut(const Bounds& bounds, Corner corner) {
+    Bounds below = bounds, above = bounds;
+    below.last[corner.axis] = corner.size;
+    above.first[corner.axis] = corner.size + 1;
+    cover(below, false);
+    cover(above, false);
   }
 
-  // Nothing if the model itself refuses such a batch.
-  std::optional<Run> attempt(int64_t batch, Keep keep) const try {
-    return watch(forward_, inputs_, batch, keep);
+  // The model may refuse all of a range's sizes, unless it `must_work`, but not only some.
+  void cover(const Bounds& bounds, bool must_work) {
+    Range range{bounds};
+    for (std::size_t axis = 0; axis < most_free_axes; ++axis) {
+      const int64_t first = bounds.first[axis], last = bounds.last[axis];
+      if (first > largest_corner + 1) return add(range);
+      Size& size = range.sizes[axis] = first;
+      if (first == last) continue;
+      // Small, for the sake of memory, but away from the ends: an axis of size 1 hides its stride.
+      const int64_t given = axes_.of_examples[axis];
+      size.runs[last_run] = std::max(first + 6, given <= last - 3 ? given : 0);
+      if (size.runs[last_run] > last - 3) return cut(bounds, {axis, first});
+      for (std::size_t run = 0; run < last_run; ++run)
+        size.runs[run] = first + (has_axis(run, axis) ? 4 : 3);
+    }
+    if (!must_work && !works_at(extents_in(range.sizes, 0)) &&
+        !works_at(extents_in(range.sizes, last_run))) {
+      return refuse(range);
+    }
+    run_all(range);
+    if (const std::optional<Corner> corner = corner_in(range)) {
+      range = {};
+      return cut(bounds, *corner);
+    }
+    for (const auto& other : range.runs) require_same_work(*range.runs[0], *other);
+    check_further_out(range);
+    add(range);
+  }
+
+  // A corner itself may be the last size that the model takes.
+  void refuse(const Range& range) {
+    for (std::size_t axis = 0; axis < most_free_axes; ++axis) {
+      Extents extents = extents_in(range.sizes, 0);
+      extents[axis] = range.bounds.first[axis];
+      if (!range.sizes[axis].is_fixed() && works_at(extents))
+        return cut(range.bounds, {axis, extents[axis]});
+    }
+    add(range);
+  }
+
+  // Nothing if the model itself refuses such sizes.
+  std::optional<Run> attempt(const Extents& extents) const try {
+    return watch(forward_, inputs_, axes_, extents, Keep::outputs_and_slices);
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error&) {
     return {};
   }
+  bool works_at(const Extents& extents) const { return attempt(extents).has_value(); }
 
-  // The model may refuse all of a range's batch sizes, unless it `must_work`, but not only some.
-  BatchRange traced(int64_t last, const Size& batch, bool must_work) const {
-    BatchRange range{last, batch, {}};
-    if (must_work) {
-      range.runs.push_back(watch(forward_, inputs_, batch.runs[0]));
-    } else if (std::optional<Run> run = attempt(batch.runs[0], Keep::everything)) {
-      range.runs.push_back(std::move(*run));
-    } else if (batch.is_fixed() || !attempt(batch.runs[2], Keep::outputs_and_slices)) {
-      return range;
-    } else {
-      return traced(last, batch, true);
+  void run_all(Range& range) const {
+    std::map<Extents, std::shared_ptr<const Run>> done;
+    for (std::size_t run = 0; run <= last_run; ++run) {
+      const Extents extents = extents_in(range.sizes, run);
+      std::shared_ptr<const Run>& known = done[extents];
+      // With no free axis, further runs still show what changes without being an input.
+      if (!known || (axes_.names.empty() && run >= last_run - 1)) {
+        known = std::make_shared<const Run>(watch(forward_, inputs_, axes_, extents));
+      }
+      range.runs[run] = known;
     }
-    for (std::size_t run = 1; run < 3 && !batch.is_fixed(); ++run) {
-      range.runs.push_back(watch(forward_, inputs_, batch.runs[run]));
-    }
-    return range;
   }
 
   // The model's own arithmetic, such as batch / 4, may look like a line in runs that lie so close.
-  void check_further_out(const BatchRange& range) const {
-    const int64_t batch = std::min(range.batch.runs[0] + 31, range.last);
-    if (batch <= range.batch.runs[2]) return;
-    const std::optional<Run> further = attempt(batch, Keep::outputs_and_slices);
+  void check_further_out(const Range& range) const {
+    Extents extents{};
+    bool is_further = false;
+    for (std::size_t axis = 0; axis < most_free_axes; ++axis) {
+      extents[axis] = std::min(range.sizes[axis].runs[0] + 31, range.bounds.last[axis]);
+      is_further = is_further || extents[axis] > range.sizes[axis].runs[last_run];
+    }
+    const std::optional<Run> further = is_further ? attempt(extents) : std::nullopt;
     if (!further) return;
-    const auto require_lines = [&](auto numbers_of) {
-      const Sizes expected =
-          side_by_side(each_run(range.each(), [&](const Run* run) { return numbers_of(*run); }));
+    for (const auto numbers_of : {output_sizes, all_margins}) {
+      const Sizes expected = side_by_side(range, numbers_of);
       const std::vector<int64_t> actual = numbers_of(*further);
-      if (actual.size() != expected.size()) return;
-      for (std::size_t at = 0; at < actual.size(); ++at) {
-        const std::optional<Line> line = line_of(expected[at], range.batch);
-        if (!line || line->at(batch) == actual[at]) continue;
+      for (std::size_t at = 0; actual.size() == expected.size() && at < actual.size(); ++at) {
+        const std::optional<Polynomial> fit = polynomial_of(expected[at], range.sizes);
+        if (!fit || fit->at(extents) == actual[at]) continue;
         fail(
-            "save_onnx: a slice or an output has a size that is not a × batch + b, as a batch of "
-            "{} shows; fix the batch axis",
-            batch);
+            "save_onnx: a slice or an output has a size that is not a × batch + b, as {} shows; {}",
+            axes_.describe(extents), remedy);
       }
-    };
-    require_lines(output_sizes);
-    require_lines([](const Run& run) { return margins_of(run); });
+    }
   }
 
-  void add(BatchRange range) {
+  void add(const Range& range) {
     if (all.size() == most_ranges) {
       fail(
-          "save_onnx: slice cuts differently in more than {} ranges of batch sizes, as steps and "
-          "splits along the batch do; fix the batch axis",
-          most_ranges);
+          "save_onnx: slice cuts differently in more than {} ranges of sizes, as steps and splits "
+          "along a free axis do; {}",
+          most_ranges, remedy);
     }
-    all.push_back(std::move(range));
+    all.push_back(range);
   }
 
   const io::Forward& forward_;
   const std::vector<io::OnnxInput>& inputs_;
-  int64_t given_;
+  const FreeAxes& axes_;
 };
 
 }  // namespace
 
-std::vector<BatchRange> trace(const io::Forward& forward,
-                              const std::vector<io::OnnxInput>& inputs) {
-  if (const std::optional<int64_t> given = example_batch(inputs))
-    return Ranges(forward, inputs, *given).all;
-  // The further runs show what changes without being an input.
-  std::vector<BatchRange> only{{endless, 1, {}}};
-  for (int run = 0; run < 3; ++run) {
-    only[0].runs.push_back(watch(forward, inputs, 1));
-    require_same_work(only[0].runs.front(), only[0].runs.back());
-  }
-  return only;
+std::vector<Range> trace(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs,
+                         const FreeAxes& axes) {
+  return Ranges(forward, inputs, axes).all;
 }
 
 }  // namespace tapewind::detail::onnx

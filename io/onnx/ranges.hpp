@@ -2,21 +2,31 @@
 // and on another from there on. The model is traced once for each range between such corners.
 #pragma once
 
+#include <memory>
+
 #include "io/onnx/run.hpp"
-#include "io/onnx/size.hpp"
 
 namespace tapewind::detail::onnx {
 
-struct BatchRange {
-  PerRun<const Run*> each() const { return {&runs.front(), &runs[runs.size() / 2], &runs.back()}; }
-
-  int64_t last;  // It begins after the last of the range before it.
-  Size batch;
-  // Three, or one if the range is a single size. None where the file must refuse the batch.
-  std::vector<Run> runs;
+// Each free axis's least and greatest size.
+struct Bounds {
+  Extents first, last;
 };
 
-// In order, they cover every batch size from 1 up. There is one if no input has a batch axis.
-std::vector<BatchRange> trace(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs);
+struct Range {
+  bool is_refused() const { return !runs[0]; }
+  PerRun<const Run*> each() const {
+    return each_run(runs, [](const auto& run) { return run.get(); });
+  }
+
+  Bounds bounds;
+  FreeSizes sizes{};
+  PerRun<std::shared_ptr<const Run>> runs{};  // Null where the file must refuse such sizes.
+};
+
+// They cover all sizes from 1 up. They come from cutting in two again and again, the lesser sizes
+// first. There is one if no axis is free.
+std::vector<Range> trace(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs,
+                         const FreeAxes& axes);
 
 }  // namespace tapewind::detail::onnx

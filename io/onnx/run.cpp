@@ -64,15 +64,18 @@ class Tracer final : public Observer {
 };
 
 // In a buffer of its own, with the example's rows repeated as needed.
-Tensor sample(const io::OnnxInput& input, int64_t batch) {
-  if (!input.batch_axis) {
-    const Value& value = value_of("save_onnx", input.example);
-    return make_tensor(compute(map(identity_formula(), value.dtype), {value}, value));
+Tensor sample(const Tensor& example, std::size_t input, const FreeAxes& axes,
+              const Extents& extents) {
+  const Value& value = value_of("save_onnx", example);
+  Tensor x = make_tensor(compute(map(identity_formula(), value.dtype), {value}, value));
+  for (const FreeAxes::Use& use : axes.uses) {
+    if (use.input != input) continue;
+    std::vector<int64_t> rows = vector_of<int64_t>(extents[use.free]);
+    for (int64_t row = 0; row < std::ssize(rows); ++row) rows[row] = row % value.shape()[use.axis];
+    x = index_select(x, static_cast<int64_t>(use.axis),
+                     tensor(rows, {-1}, {.device = value.device}));
   }
-  std::vector<int64_t> rows = vector_of<int64_t>(batch);
-  for (int64_t row = 0; row < batch; ++row) rows[row] = row % input.example.size(*input.batch_axis);
-  return index_select(input.example.detach(), *input.batch_axis,
-                      tensor(rows, {batch}, {.device = input.example.device()}));
+  return x;
 }
 
 }  // namespace
@@ -82,12 +85,13 @@ std::optional<Origin> Run::origin(const Value& value) const {
   return found != origins.end() ? std::optional(found->second) : std::nullopt;
 }
 
-Run watch(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs, int64_t batch,
-          Keep keep) {
+Run watch(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs,
+          const FreeAxes& axes, const Extents& extents, Keep keep) {
   Run run;
   std::vector<Tensor> samples;
   for (const io::OnnxInput& input : inputs) {
-    const Value& value = value_of("save_onnx", samples.emplace_back(sample(input, batch)));
+    samples.push_back(sample(input.example, samples.size(), axes, extents));
+    const Value& value = value_of("save_onnx", samples.back());
     run.origins[value.buffer.get()] = {Origin::model_input, run.inputs.size(), true};
     run.inputs.push_back(share(value));
   }

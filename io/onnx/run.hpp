@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/values/submit.hpp"
-#include "tapewind/onnx.hpp"
+#include "io/onnx/free_axes.hpp"
 
 namespace tapewind::detail::onnx {
 
@@ -55,7 +55,7 @@ struct Run {
 enum class Keep { everything, outputs_and_slices };
 
 // On the examples' rows, repeated as needed.
-Run watch(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs, int64_t batch,
-          Keep keep = Keep::everything);
+Run watch(const io::Forward& forward, const std::vector<io::OnnxInput>& inputs,
+          const FreeAxes& axes, const Extents& extents, Keep keep = Keep::everything);
 
 }  // namespace tapewind::detail::onnx

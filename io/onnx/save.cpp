@@ -29,17 +29,16 @@ Names public_names(const std::vector<io::OnnxInput>& inputs, Names outputs, std:
   return names;
 }
 
-Array input_of(const BatchRange& range, std::size_t index) {
+Array input_of(const Range& range, std::size_t index) {
   return each_run(range.each(), [index](const Run* run) { return run->inputs[index].get(); });
 }
 
-// Adds the work of one range of batch sizes to the graph.
+// Adds the work of one range of sizes to the graph.
 class RangeExporter {
  public:
-  RangeExporter(Graph& graph, const BatchRange& range, const Names& names,
-                const StateDict& weight_names)
+  RangeExporter(Graph& graph, const Range& range, const Names& names, const StateDict& weight_names)
       : runs_(range.each()), graph_(graph), arrays_(graph, runs_, weight_names) {
-    graph.follow(range.batch);
+    graph.follow(range.sizes);
     for (std::size_t index = 0; index < runs_[0]->inputs.size(); ++index) {
       const Array input = input_of(range, index);
       arrays_.define(input, {names[index], input[0]->dtype, View(input).shape});
@@ -89,18 +88,19 @@ class RangeExporter {
 
 class Exporter {
  public:
-  Exporter(std::span<const BatchRange> ranges, const std::vector<io::OnnxInput>& inputs,
-           const io::OnnxOptions& options)
-      : model_(last_traced(ranges)),
-        names_(public_names(inputs, options.output_names, model_.runs[0].outputs.size())),
+  Exporter(std::span<const Range> ranges, const std::vector<io::OnnxInput>& inputs,
+           const FreeAxes& axes, const io::OnnxOptions& options)
+      : axes_(axes),
+        model_(last_traced(ranges)),
+        names_(public_names(inputs, options.output_names, model_.runs[0]->outputs.size())),
         weight_names_(options.weight_names),
-        graph_(names_) {
+        graph_(names_, axes) {
     auto name = names_.begin();
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       const Array input = input_of(model_, index);
       Port port = graph_.port({*name++, input[0]->dtype, View(input).shape});
-      if (const std::optional<int64_t> axis = inputs[index].batch_axis) {
-        port.axes[axis_index(saving, *axis, input[0]->shape())] = {{}, true};
+      for (const FreeAxes::Use& use : axes.uses) {
+        if (use.input == index) port.axes[use.axis] = {{}, use.free};
       }
       graph_.add_input(port);
     }
@@ -113,39 +113,58 @@ class Exporter {
   std::string model() const { return graph_.model(); }
 
  private:
-  static const BatchRange& last_traced(std::span<const BatchRange> ranges) {
+  static const Range& last_traced(std::span<const Range> ranges) {
     const auto found = std::find_if(ranges.rbegin(), ranges.rend(),
-                                    [](const BatchRange& range) { return !range.runs.empty(); });
-    if (found == ranges.rend())
-      fail("{}: the model runs at too few batch sizes; fix the batch axis", saving);
+                                    [](const Range& range) { return !range.is_refused(); });
+    if (found == ranges.rend()) fail("{}: the model runs at too few sizes; {}", saving, remedy);
     return *found;
   }
 
-  Ports choose_among(std::span<const BatchRange> ranges) {
-    if (ranges.size() == 1) return ranges[0].runs.empty() ? refusal() : work_of(ranges[0]);
-    const auto low = ranges.first(ranges.size() / 2);
+  // The number of ranges below a size that parts them, and its axis. The most even cut wins.
+  static std::pair<std::size_t, std::size_t> cut_among(std::span<const Range> ranges) {
+    std::pair<std::size_t, std::size_t> best{};
+    const auto evenness = [&](std::size_t count) { return std::min(count, ranges.size() - count); };
+    for (std::size_t count = 1; count < ranges.size(); ++count) {
+      for (std::size_t axis = 0; axis < most_free_axes; ++axis) {
+        const int64_t size = ranges[count - 1].bounds.last[axis];
+        const auto is_below = [&](const Range& range) { return range.bounds.last[axis] <= size; };
+        const auto is_above = [&](const Range& range) { return range.bounds.first[axis] > size; };
+        if (evenness(count) > evenness(best.first) &&
+            std::ranges::all_of(ranges.first(count), is_below) &&
+            std::ranges::all_of(ranges.subspan(count), is_above)) {
+          best = {count, axis};
+        }
+      }
+    }
+    return best;
+  }
+
+  Ports choose_among(std::span<const Range> ranges) {
+    if (ranges.size() == 1) return ranges[0].is_refused() ? refusal() : work_of(ranges[0]);
+    const auto [count, axis] = cut_among(ranges);
+    const auto low = ranges.first(count);
     Ports outputs;
     const Subgraph above = graph_.branch([&] { return choose_among(ranges.subspan(low.size())); });
     const Subgraph below = graph_.branch([&] { return outputs = choose_among(low); });
-    graph_.enter("batch size");
-    const std::string last = graph_.scalar(Size(low.back().last), DType::int64).name;
+    graph_.enter(axes_.names[axis] + " size");
+    const std::string last = graph_.scalar(Size(low.back().bounds.last[axis]), DType::int64).name;
     const Names results =
-        graph_.add_node("If", {graph_.node("LessOrEqual", {graph_.batch_size(), last})},
+        graph_.add_node("If", {graph_.node("LessOrEqual", {graph_.free_size(axis), last})},
                         {{"then_branch", below}, {"else_branch", above}}, outputs.size());
     for (std::size_t index = 0; index < outputs.size(); ++index)
       outputs[index].name = results[index];
     return outputs;
   }
 
-  Ports work_of(const BatchRange& range) {
-    const std::vector<ValueRef>& theirs = range.runs[0].outputs;
-    const std::vector<ValueRef>& usual = model_.runs[0].outputs;
+  Ports work_of(const Range& range) {
+    const std::vector<ValueRef>& theirs = range.runs[0]->outputs;
+    const std::vector<ValueRef>& usual = model_.runs[0]->outputs;
     const auto alike = [](const ValueRef& a, const ValueRef& b) {
       return a->rank() == b->rank() && a->dtype == b->dtype;
     };
     if (!std::equal(theirs.begin(), theirs.end(), usual.begin(), usual.end(), alike)) {
-      fail("{}: the model has other kinds of output at a batch of {}; fix the batch axis", saving,
-           range.batch.runs[0]);
+      fail("{}: the model has other kinds of output at {}; {}", saving,
+           axes_.describe(extents_in(range.sizes, 0)), remedy);
     }
     Ports outputs = RangeExporter(graph_, range, names_, weight_names_).outputs;
     for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -153,8 +172,7 @@ class Exporter {
       for (std::size_t axis = 0; axis < declared_[index].size(); ++axis) {
         Port::Axis& so_far = declared_[index][axis];
         const Port::Axis& own = outputs[index].axes[axis];
-        if (so_far != own &&
-            !(so_far.is_batch && own.size == range.batch.runs[0] && range.batch.is_fixed()))
+        if (so_far != own && !(so_far.free && own.size && range.sizes[*so_far.free] == *own.size))
           so_far = {};
       }
     }
@@ -163,17 +181,19 @@ class Exporter {
 
   // ONNX has no way to throw, but an index out of range is an error, which gives the node's name.
   Ports refusal() {
-    graph_.enter("the model cannot take this batch size");
-    const std::string failure = graph_.node("Gather", {graph_.integers({0}), graph_.batch_size()});
+    graph_.enter(axes_.names == Names{"batch"} ? "the model cannot take this batch size"
+                                               : "the model cannot take these sizes");
+    const std::string failure = graph_.node("Gather", {graph_.integers({0}), graph_.free_size(0)});
     Ports outputs;
-    for (const ValueRef& usual : model_.runs[0].outputs) {
+    for (const ValueRef& usual : model_.runs[0]->outputs) {
       outputs.push_back(
           {graph_.cast({failure, DType::int64, {}}, usual->dtype).name, usual->dtype, {}});
     }
     return outputs;
   }
 
-  const BatchRange& model_;  // Of the ranges that were traced, the one with the largest batches.
+  const FreeAxes& axes_;
+  const Range& model_;  // Of the ranges that were traced, the one with the largest sizes.
   Names names_;
   const StateDict& weight_names_;
   Graph graph_;
@@ -187,8 +207,9 @@ void tapewind::io::save_onnx(const std::filesystem::path& path, const Forward& f
                              const std::vector<OnnxInput>& inputs, const OnnxOptions& options) {
   using namespace detail::onnx;
   detail::require_callable(saving, forward);
-  const std::vector<BatchRange> ranges = trace(forward, inputs);
-  const Exporter exporter(ranges, inputs, options);
+  const FreeAxes axes(inputs);
+  const std::vector<Range> ranges = trace(forward, inputs, axes);
+  const Exporter exporter(ranges, inputs, axes, options);
   detail::naming_file(path, [&] {
     detail::AtomicFile file(path);
     file.write(exporter.model());

@@ -29,7 +29,7 @@ std::optional<Box> as_box(const Graph& graph, Size outer, const View& view,
     const Size& start = box.starts.emplace_back(view.offset % outer / stride);
     box.sizes.push_back(size);
     outer = stride;
-    return (start + size).never_above(around) && graph.follows_batch(start);
+    return (start + size).never_above(around) && graph.can_compute(start);
   };
   for (const std::size_t axis : order) {
     if (!add_axis(view.shape[axis], view.strides[axis])) return {};

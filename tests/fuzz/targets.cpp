@@ -1,5 +1,6 @@
 #include "tests/fuzz/targets.hpp"
 
+#include "core/values/observer.hpp"
 #include "io/idx.hpp"
 #include "io/weights/shards.hpp"
 #include "tests/io/sample_run.hpp"
@@ -46,6 +47,35 @@ void read_checkpoint(const Path& file) {
   run.train(3);
 }
 
+// A sound model may ask for any amount of work, so this stops it after a little.
+class Allowance final : public detail::Observer {
+ public:
+  void on_instruction(const detail::Action& /*action*/, detail::Inputs inputs,
+                      detail::Outputs outputs) override {
+    for (const detail::Input& input : inputs) spend(input.value());
+    for (const detail::Value* output : outputs) spend(output);
+  }
+  void on_op(const char* /*op*/, std::span<const detail::Use> /*inputs*/,
+             std::span<const Tensor> /*results*/) override {
+    spend(nullptr);
+  }
+
+ private:
+  void spend(const detail::Value* value) {
+    left_ -= 16 + (value != nullptr ? value->numel() : 0);
+    if (left_ < 0) throw Error("the model takes too long");
+  }
+
+  int64_t left_ = 1 << 16;
+};
+
+void read_onnx(const Path& file) {
+  const io::OnnxModel model = io::load_onnx(file);
+  const Allowance allowance;
+  const Tensors inputs(model.input_names().size(), ones({1, 1, 4, 4}));
+  for (const Tensor& output : model(inputs)) read_every_element(output.to(DType::float64) + 0);
+}
+
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
@@ -56,6 +86,7 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"json", read_index},
       {"npy", [](const Path& file) { read_every_element(io::load_npy(file)); }},
       {"npz", read_weights},
+      {"onnx", read_onnx},
       {"pt", read_weights},
       {"safetensors", read_safetensors}};
   return targets;

@@ -9,6 +9,7 @@ TEST(Samples, AreReadOrRefusedWhereverTheyAreCutOrChanged) {
   const TemporaryFolder folder;
   for (const std::filesystem::path& sample :
        std::filesystem::directory_iterator(samples_folder())) {
+    if (sample.extension() == ".onnx" && !BUILT_WITH_ONNX) continue;
     const FuzzTarget read = fuzz_targets().at(sample.extension().string().substr(1));
     const auto is_refused = [&](const std::string& bytes) {
       std::filesystem::remove(folder.path() / "damaged");  // Overwriting would wait for the disk.

@@ -71,6 +71,33 @@ TEST_P(Onnx, FreezesNothingThatWouldChange) {
                          "changes from run to run"));
 }
 
+TEST_P(Onnx, ChecksFreeAxes) {
+  const auto is_refused_with = [&](const std::vector<io::OnnxAxis>& axes, const Function& forward,
+                                   std::string_view words) {
+    const io::OnnxInput input{.example = ones({2, 3, 2, 2, 2}, on_device()), .free_axes = axes};
+    return refuses(
+        [&] {
+          io::save_onnx(path(), [&](const Tensors& in) { return Tensors{forward(in[0])}; },
+                        {input});
+        },
+        words);
+  };
+  const Function same = [](const Tensor& x) { return x; };
+  EXPECT_TRUE(is_refused_with({{0, "time"}}, same, "needs one name"));
+  EXPECT_TRUE(is_refused_with({{1, "batch"}}, same, "a batch of 2 and 3"));
+  EXPECT_TRUE(is_refused_with({{1, "a"}, {2, "b"}, {3, "c"}, {4, "d"}}, same, "more than 4"));
+  EXPECT_TRUE(is_refused_with(
+      {{1, "time"}}, [](const Tensor& x) { return slice(x, 1, 0, x.size(0)); },
+      "several free axes"));
+  EXPECT_TRUE(is_refused_with(
+      {{1, "time"}}, [](const Tensor& x) { return x * std::min(x.size(0), x.size(1)); },
+      "is not a × batch + b"));
+  const auto pooled = [](const Tensor& x) {
+    return max_pool1d(flatten(x, 2).mT(), 1, {.stride = 8});
+  };
+  EXPECT_TRUE(is_refused_with({{1, "time"}}, pooled, "save_onnx: "));
+}
+
 TEST_P(Onnx, ChecksNamesAndExamples) {
   const auto same = [](const Tensors& in) { return in; };
   const Tensor x = ones({2, 3}, on_device());

@@ -34,7 +34,17 @@ if(TARGET tapewind_onnx)
   add_executable(onnx_models onnx_models.cpp)
   tapewind_set_warnings(onnx_models)
   target_link_libraries(onnx_models PRIVATE tapewind_testing)
-  add_test(NAME peers.onnx COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh "onnx onnxruntime safetensors"
-    ${CMAKE_CURRENT_SOURCE_DIR}/onnx_test.py $<TARGET_FILE:onnx_models> $<TARGET_FILE:test_op_table>)
-  set_tests_properties(peers.onnx PROPERTIES SKIP_RETURN_CODE 77)
+  add_executable(onnx_runner onnx_runner.cpp)
+  tapewind_set_warnings(onnx_runner)
+  target_link_libraries(onnx_runner PRIVATE tapewind::tapewind fmt::fmt)
+  target_compile_options(onnx_runner PRIVATE -O0)
+
+  set(python ${CMAKE_CURRENT_SOURCE_DIR}/run.sh "onnx onnxruntime safetensors torch")
+  add_test(NAME peers.onnx COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/onnx_test.py
+    $<TARGET_FILE:onnx_runner> $<TARGET_FILE:onnx_models> $<TARGET_FILE:test_op_table>)
+  add_test(NAME peers.onnx_import COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/onnx_import_test.py
+    $<TARGET_FILE:onnx_runner>)
+  add_test(NAME peers.onnx_nodes COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/onnx_nodes_check.py
+    $<TARGET_FILE:onnx_runner> 400)
+  set_tests_properties(peers.onnx peers.onnx_import peers.onnx_nodes PROPERTIES SKIP_RETURN_CODE 77)
 endif()

@@ -1,4 +1,4 @@
-// Exports models with a free batch axis into the folder that is its one argument.
+// Exports models with free axes into the folder that is its one argument.
 #include <fmt/format.h>
 
 #include <iostream>
@@ -183,6 +183,66 @@ void add_clamped_slices(const Cases& cases) {
                  {{randn({3, 4})}, {randn({20, 4})}});
 }
 
+// The first axis is the batch, and the second the time.
+void add_free_axes(const Cases& cases) {
+  const auto add = [&](const std::string& name, const auto& draw, const io::Forward& forward) {
+    std::vector<Tensors> probes;
+    for (const auto& [batch, time] : {std::pair{1, 1}, {1, 9}, {3, 2}, {6, 6}, {2, 31}, {21, 40}}) {
+      probes.push_back({draw(batch, time)});
+    }
+    save_onnx_case(cases.folder() / name, forward,
+                   {{.example = draw(2, 3), .free_axes = {{1, "time"}}}}, probes);
+  };
+  const auto features = [](int64_t batch, int64_t time) { return randn({batch, time, 4}); };
+  const auto add_function = [&](const std::string& name, const Function& forward) {
+    add(name, features, [&](const Tensors& in) { return Tensors{forward(in[0])}; });
+  };
+
+  const nn::Embedding embed(11, 16);
+  const Tensor places = randn({40, 16});
+  const nn::LayerNorm norm(16);
+  const nn::MultiheadAttention attention(16, 4, {.batch_first = true});
+  add(
+      "free_transformer",
+      [](int64_t batch, int64_t time) {
+        return randint(0, 11, {batch, time});
+      },
+      [&](const Tensors& in) {
+        Tensor x = embed(in[0]) + slice(places, 0, 0, in[0].size(1));
+        x += attention(norm(x), {.causal = true});
+        return Tensors{linear(x, embed.weight), select(x, 1, -1)};
+      });
+  const nn::GRU gru(4, 3, {.bidirectional = true});
+  add_function("free_gru", [&](const Tensor& x) { return gru(transpose(x, 0, 1)).output; });
+  const nn::Conv1d strided(4, 2, 3, {.stride = 2, .padding = 1});
+  add_function("free_strides", [&](const Tensor& x) { return relu(strided(x.mT())); });
+  add_function("free_systems", [](const Tensor& x) {
+    const Tensor a = matmul(x.mT(), x) / x.size(1) + eye(4);
+    return linalg::solve(flip(a, 1), x.mT()) + linalg::cholesky_solve(x.mT(), linalg::cholesky(a));
+  });
+  add_function("free_products", [](const Tensor& x) { return cumprod(tanh(x), 1); });
+  add_function("free_mean", [](const Tensor& x) { return x - mean(x, {0, 1}); });
+  add_function("free_rows", [](const Tensor& x) {
+    return reshape(flip(x, 1), {-1, 2}) * x.size(1);
+  });
+  add_function("free_corners",
+               [](const Tensor& x) { return exp(slice(slice(x, 0, 0, 2), 1, -3, INT64_MAX)); });
+
+  const auto step = [](int64_t batch, int64_t time, int64_t past) {
+    return Tensors{randn({batch, time, 4}), randn({batch, past, 4})};
+  };
+  const auto cached = [](const Tensors& in) {
+    const Tensor keys = cat({in[1], in[0]}, 1);
+    return Tensors{scaled_dot_product_attention(in[0], keys, keys,
+                                                {.causal = true, .query_offset = in[1].size(1)}),
+                   keys};
+  };
+  const Tensors examples = step(2, 3, 4);
+  save_onnx_case(cases.folder() / "free_cache", cached,
+                 {{examples[0], "x", 0, {{1, "time"}}}, {examples[1], "cache", 0, {{-2, "past"}}}},
+                 {step(1, 1, 1), step(2, 1, 30), step(3, 12, 2)});
+}
+
 void add_tied(const Cases& cases) {
   const nn::Embedding embed(500, 16);
   const auto draw = [](int64_t batch) { return Tensors{randint(0, 500, {batch, 3})}; };
@@ -207,6 +267,7 @@ int main(int argc, char** argv) try {
   add_recurrent(cases);
   add_batch_arithmetic(cases);
   add_clamped_slices(cases);
+  add_free_axes(cases);
   add_tied(cases);
   return 0;
 } catch (const std::exception& error) {

@@ -1,6 +1,7 @@
-"""Exported models pass onnx's checker, and ONNX Runtime gives tapewind's outputs.
+"""Exported models pass onnx's checker, and both ONNX Runtime and `load_onnx` give their outputs.
 
-The two arguments are the program built from onnx_models.cpp, and the op table's tests.
+The arguments are the programs built from onnx_runner.cpp and onnx_models.cpp, and the op table's
+tests.
 """
 
 import os
@@ -13,9 +14,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from onnx_cases import failures, open_session
 from safetensors.numpy import load_file
 
-OP_TABLE, MODELS = sys.argv.pop(), sys.argv.pop()
+OP_TABLE, MODELS, RUNNER = sys.argv.pop(), sys.argv.pop(), sys.argv.pop()
 
 
 class Export(unittest.TestCase):
@@ -26,9 +28,7 @@ class Export(unittest.TestCase):
 
     def check(self, path: Path) -> None:
         onnx.checker.check_model(path, full_check=True)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        session = open_session(path)
         kept = load_file(path.with_suffix(".safetensors"))
         self.assertIn("0.out.0", kept)
         for probe in {name.partition(".")[0] for name in kept}:
@@ -44,10 +44,11 @@ class Export(unittest.TestCase):
         for path in paths:
             with self.subTest(path.stem):
                 self.check(path)
+        self.assertEqual(failures(RUNNER, paths, rtol=1e-5, atol=1e-5), {})
 
     def test_models_at_other_batch_sizes(self) -> None:
         subprocess.run([MODELS, self.folder], check=True)
-        self.check_all(at_least=55)
+        self.check_all(at_least=62)
 
         mlp = onnx.load(self.folder / "mlp.onnx").graph
         self.assertIn("0.bias", [weight.name for weight in mlp.initializer])
@@ -64,6 +65,10 @@ class Export(unittest.TestCase):
         for name in ("transformer", "last_row", "patched", "differences"):
             nodes = onnx.load(self.folder / f"{name}.onnx").graph.node
             self.assertNotIn("If", [node.op_type for node in nodes], name)
+
+        logits = onnx.load(self.folder / "free_transformer.onnx").graph.output[0]
+        axes = [axis.dim_param or axis.dim_value for axis in logits.type.tensor_type.shape.dim]
+        self.assertEqual(axes, ["batch", "time", 11])
 
         onnxruntime.set_default_logger_severity(4)
         limited = onnxruntime.InferenceSession(self.folder / "limited.onnx")

@@ -48,7 +48,10 @@ Rows linalg_rows() {
   const auto add = [&](const char* name, const Call& call) {
     rows.push_back({name, call, nullptr, small, bad, large});
     if (!rows.back().name.starts_with("linalg_")) return;
-    rows.back().onnx_refusal = "has no ONNX form";
+    for (const char* orthogonal : {"eigh", "qr", "svd", "pinv", "lstsq"}) {
+      if (rows.back().name.find(orthogonal) == std::string::npos) continue;
+      rows.back().onnx_refusal = "has no ONNX form";
+    }
     rows.back().takes_halves = false;
   };
 

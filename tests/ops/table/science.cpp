@@ -286,11 +286,6 @@ Rows science_rows() {
   for (const auto add : {add_special_functions, add_vector_functions, add_subscripts,
                          add_complex_numbers, add_transforms})
     add(rows);
-  for (Row& row : rows) {
-    const auto is = [&](const char* part) { return row.name.find(part) != std::string::npos; };
-    if (is("fft") || is("stft") || is("lgamma") || is("cumprod"))
-      row.onnx_refusal = "has no ONNX form";
-  }
   return rows;
 }
 
