@@ -11,29 +11,13 @@
 namespace tapewind::detail {
 namespace {
 
-class TangentScope {
- public:
-  explicit TangentScope(TangentSource* source) : before_(std::exchange(tangent_source, source)) {}
-  TangentScope(const TangentScope&) = delete;
-  TangentScope& operator=(const TangentScope&) = delete;
-  ~TangentScope() { tangent_source = before_; }
-
- private:
-  TangentSource* before_;
-};
-
-// Stands for the gradient of a result, whose value does not matter. It comes after all that the
-// rule has kept, so a walk that ends here meets nothing older.
+// Stands for the gradient of a result, whose value does not matter.
 Tensor placeholder_for(const Value& result) {
   ValueRef zeros =
       view_of(*filled({}, 0, result.dtype, result.device), {result.shape(), Strides{}});
   BatchAxes closed = batch_axes(result);
   std::erase_if(closed, is_open);
-  Tensor placeholder = make_tensor(with_batch_axes(*zeros, closed));
-  const auto nothing = [](Backward& /*step*/) {};
-  connect(make_ref<RuleEntry<decltype(nothing)>>("jvp", 0, 1, nothing), {}, {&placeholder, 1},
-          KeepResult::no);
-  return announced("jvp", std::move(placeholder));
+  return announced("jvp", source_of(with_batch_axes(*zeros, closed)));
 }
 
 Tensor converted_to(const Tensor& x, const ArrayType& type) {

@@ -42,7 +42,7 @@ Replayer::Replayer(std::span<const Root> roots, std::span<const Tensor> targets,
     : roots_(roots), targets_(targets), earliest_(earliest), retains_(options.retain_graph) {
   const bool is_outermost = passes_under_way++ == 0;
   if (current_sink == nullptr || !is_outermost || options.create_graph || roots.size() != 1 ||
-      Observer::is_any_watching() || is_batching() ||
+      Observer::is_any_watching() || is_batching() || current_staging != nullptr ||
       gradient_relay.load(std::memory_order_acquire) != nullptr) {
     return;
   }
@@ -59,7 +59,7 @@ Replayer::~Replayer() {
 auto Replayer::replay() -> std::optional<PooledVector<Gradient>> {
   if (sink_ == nullptr) return std::nullopt;
   if (!sink_->replays) sink_->replays = std::make_shared<ReplayCache>();
-  auto& [replays, misses, miss_count, match, stretches] = *sink_->replays;
+  auto& [replays, misses, miss_count, match, stretches, of_routines] = *sink_->replays;
   const Edge& root = variable_in_pass(roots_[0].output).edge;
   const auto has_targets = [&, &match = match](const Replay& replay) {
     const auto is_at = [&](const Tensor& target, std::pair<std::uint32_t, std::uint32_t> end) {

@@ -33,6 +33,13 @@ class ReplayCache {
   std::uint32_t miss_count = 0;
   TapeMatch match;  // Kept for its memory.
   StretchCache stretches;
+
+  // Those of a traced function, for sources that lie in different ways.
+  struct OfRoutine {
+    std::weak_ptr<const void> routine;
+    std::vector<std::unique_ptr<Fragment>> fragments{};
+  };
+  std::unordered_map<const void*, OfRoutine> of_routines;
 };
 
 // One backward pass, which is either replayed, or walked and perhaps kept.

@@ -12,6 +12,7 @@
 #include "core/support/pointer_index.hpp"
 #include "ops/common/update.hpp"
 #include "ops/reductions/reduction.hpp"
+#include "tapewind/fused.hpp"
 #include "tapewind/precision.hpp"
 
 namespace tapewind::detail {
@@ -53,7 +54,7 @@ class Walk final : public Backward, PacedWalk {
     for (const Visit& visit : visits_) {
       if (visit.is_target) gradients.push_back({visit.entry, std::move(total(visit, 0))});
     }
-    replayer.end(gradients);
+    end(replayer, gradients);
     return gradients;
   }
 
@@ -75,7 +76,7 @@ class Walk final : public Backward, PacedWalk {
       gradients.push_back(
           {edge.entry.get(), visit != nullptr ? total(*visit, edge.result) : Tensor()});
     }
-    replayer.end(gradients);
+    end(replayer, gradients);
     return gradients;
   }
 
@@ -119,6 +120,11 @@ class Walk final : public Backward, PacedWalk {
     for (std::size_t i = 0, next = 0; i < input_count(); ++i) {
       if (needs(i) && gradients[next++].defined()) give(i, gradients[next - 1]);
     }
+  }
+
+  void fuse_rest() override {
+    static constinit char site = 0;
+    if (current_sink == nullptr && !fused_) fused_.emplace(&site);
   }
 
  private:
@@ -303,6 +309,11 @@ class Walk final : public Backward, PacedWalk {
     }
   }
 
+  void end(Replayer& replayer, const Gradients& gradients) {
+    replayer.end(gradients);
+    if (fused_) fused_->close();
+  }
+
   void run_hooks(const Visit& visit) {
     if (visit.is_boundary) return;
     for (std::uint32_t result = 0; result < visit.entry->results.size(); ++result) {
@@ -368,6 +379,7 @@ class Walk final : public Backward, PacedWalk {
   PooledVector<PendingGradient> pending_;
   PooledVector<Completion> completions_;
   std::optional<StretchReplayer> stretches_;
+  std::optional<FusedScope> fused_;
   BatchedRule* batched_ = nullptr;  // Of the rule that is running.
   std::uint32_t pending_count_ = 0;
   std::size_t turns_taken_ = 0;
@@ -428,6 +440,14 @@ std::vector<Tensor> walk_inside(std::span<const Tensor> boundary, std::span<cons
                                 std::span<const Root> roots, BackwardOptions options) {
   Replayer within_a_rule(roots, targets, 0, options);
   return tensors_of(Walk(roots, 0, options, boundary).to(targets, Unreached::allow, within_a_rule));
+}
+
+Tensor source_of(ValueRef value) {
+  Tensor source = make_tensor(std::move(value));
+  const auto nothing = [](Backward& /*step*/) {};
+  connect(make_ref<RuleEntry<decltype(nothing)>>("source", 0, 1, nothing), {}, {&source, 1},
+          KeepResult::no);
+  return source;
 }
 
 Tensor alias(const Tensor& x) {

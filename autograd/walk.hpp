@@ -36,6 +36,10 @@ std::vector<Tensor> walk_to(std::span<const Tensor> targets, std::span<const Roo
 std::vector<Tensor> walk_inside(std::span<const Tensor> boundary, std::span<const Tensor> targets,
                                 std::span<const Root> roots, BackwardOptions options);
 
+// A tensor on the tape that comes from nothing. Unlike a leaf it has a place in the tape's order,
+// so a walk that ends there meets nothing older.
+Tensor source_of(ValueRef value);
+
 // The same value under an entry of its own. Its gradient comes only from what is computed from the
 // alias, even if other targets are `x` itself or depend on it.
 Tensor alias(const Tensor& x);

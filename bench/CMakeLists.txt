@@ -12,6 +12,8 @@ add_executable(tapewind-sweep sweep/main.cpp sweep/ops.cpp sweep/science.cpp)
 tapewind_set_warnings(tapewind-sweep)
 target_link_libraries(tapewind-sweep PRIVATE tapewind::tapewind nlohmann_json::nlohmann_json)
 
+add_subdirectory(shipped)
+
 if(TAPEWIND_HAS_CUDA)
   target_sources(tapewind-bench PRIVATE device_copy.cpp)
   target_compile_definitions(tapewind-bench PRIVATE BENCH_DEVICE_COPY)

@@ -20,6 +20,7 @@ class Recorder final : public Sink {
   void flush() override;
   void before_read(const Buffer& buffer) override;
   std::uint64_t take_fingerprint() override { return std::exchange(recording_.fingerprint, 0); }
+  Mark mark() const override { return {recording_.number(), recording_.extent().results}; }
   void begin_fragment() override;
   void drop_fragment() noexcept override { recording_.parameters = nullptr; }
   std::unique_ptr<Fragment> end_fragment(Sources sources,

@@ -62,6 +62,11 @@ NEVER_REPEATING = Group(
 )
 
 
+def compiled_loops(**goals: float) -> Group:
+    rows = [Row(f"{name}_compiled", fused_goal=goal) for name, goal in goals.items()]
+    return Group("The same loops with compile and scan", FASTEST, FASTEST, rows)
+
+
 def cpu_groups(on_intel: bool) -> list[Group]:
     standard = [
         Row("mlp_b16", 1.7, 2.8),
@@ -86,6 +91,7 @@ def cpu_groups(on_intel: bool) -> list[Group]:
         Group("Real models", FASTEST, FASTEST, [Row(name, None, 1.1) for name in REAL_MODELS[::2]]),
         Group("Inference latency: median, and 99.9th percentile", LIBTORCH, LIBTORCH, latency),
         LOOPS,
+        compiled_loops(pendulum=1.5, kalman=2, scalar_ode=2, maml=1),
         NEVER_REPEATING,
         TRANSFORMS,
     ]
@@ -124,6 +130,7 @@ def gpu_groups() -> list[Group]:
         Group("Softmax", COPY, COPY, softmax),
         Group("Cross-entropy", FASTEST, FASTEST, [Row("cross_entropy", 2, 2)]),
         LOOPS,
+        compiled_loops(pendulum=2.5, kalman=3, scalar_ode=4, maml=1),
         NEVER_REPEATING,
         TRANSFORMS,
     ]

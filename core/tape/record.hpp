@@ -80,6 +80,8 @@ class Backward {
   // Gives every gradient by differentiating the op's definition in simpler ops. This is how an op
   // with a backward kernel gets higher derivatives.
   virtual void give_by(const Composition& composition) = 0;
+  // Lets the instructions of the rest of the pass wait, as inside `fused`.
+  virtual void fuse_rest() {}
 
  protected:
   ~Backward() = default;
@@ -187,6 +189,17 @@ class TangentSource {
   ~TangentSource() = default;
 };
 inline constinit thread_local TangentSource* tangent_source = nullptr;
+
+class TangentScope {
+ public:
+  explicit TangentScope(TangentSource* source) : before_(std::exchange(tangent_source, source)) {}
+  TangentScope(const TangentScope&) = delete;
+  TangentScope& operator=(const TangentScope&) = delete;
+  ~TangentScope() { tangent_source = before_; }
+
+ private:
+  TangentSource* before_;
+};
 
 // Gives all results the batch axes of all inputs, so that each member has gradients of its own.
 void note_batch_axes(Entry& entry, std::span<const Use> inputs, std::span<const Tensor> results);

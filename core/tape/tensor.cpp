@@ -15,6 +15,10 @@ namespace detail {
   leaf->exchange_gradient({});
 }
 
+[[gnu::noinline]] Variable* staged(Variable* variable) {
+  return variable != nullptr ? current_staging->stand_in_for(variable) : nullptr;
+}
+
 void refuse_undefined(const char* op) {
   fail(
       "{}: a tensor is undefined; it was never given a value, was moved from, or is a grad() "

@@ -18,13 +18,33 @@ struct Variable : Counted {
 
   void close_leaf() const;
 
+  // By `at`. Reads of its parts then copy, since a view would make the next write copy the whole.
+  bool is_written_in_parts = false;
   ValueRef value;
   Edge edge;       // Empty if the variable needs no gradient.
   Ref<Leaf> leaf;  // Made when the variable first has, or asks for, a gradient of its own.
 };
 
+// Takes a thread's work while a function is traced, by `compile` and its kin.
+class Staging {
+ public:
+  // What ops are to use in place of the variable: itself, unless the function has captured it.
+  virtual Variable* stand_in_for(Variable* variable) = 0;
+  // The value was made from the host's data, and so is a constant of the function.
+  virtual void add_constant(const Value& value) = 0;
+  virtual ValueRef transfer(const Value& value, Device device) = 0;
+
+ protected:
+  ~Staging() = default;
+};
+inline constinit thread_local Staging* current_staging = nullptr;
+
+[[gnu::cold]] Variable* staged(Variable* variable);
+
 struct TensorAccess {
-  static Variable* variable(const Tensor& tensor) { return tensor.variable_; }
+  static Variable* variable(const Tensor& tensor) {
+    return current_staging == nullptr ? tensor.variable_ : staged(tensor.variable_);
+  }
   static Tensor adopt(Variable* variable) {
     Tensor tensor;
     tensor.variable_ = variable;

@@ -53,6 +53,9 @@ class BatchScope {
     open = outer_->open;
     drawn = outer_->drawn;
   }
+  // As if there were none.
+  struct Suspended {};
+  explicit BatchScope(Suspended /*suspended*/) : outer_(std::exchange(current_, nullptr)) {}
   BatchScope(const BatchScope&) = delete;
   BatchScope& operator=(const BatchScope&) = delete;
   ~BatchScope() { current_ = outer_; }

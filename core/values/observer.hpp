@@ -49,6 +49,19 @@ class Observer {
   virtual void on_begin(Phase /*phase*/) noexcept {}
   virtual void on_end(Phase /*phase*/) noexcept {}
 
+  // None of those that were there before sees anything while it lives.
+  class Blindfold {
+   public:
+    Blindfold() = default;
+    Blindfold(const Blindfold&) = delete;
+    Blindfold& operator=(const Blindfold&) = delete;
+    ~Blindfold() { newest_ = hidden_; }
+
+   private:
+    friend Observer;
+    Observer* hidden_ = std::exchange(newest_, nullptr);
+  };
+
   static bool is_any_watching() { return newest_ != nullptr; }
 
   // Calls a member on each of this thread's observers, the newest first.
@@ -63,11 +76,8 @@ class Observer {
   template <class... Parameters>
   [[gnu::cold, gnu::noinline]] static void tell_each(void (Observer::*event)(Parameters...),
                                                      Parameters... arguments) {
-    struct Blindfold {
-      ~Blindfold() { newest_ = hidden; }
-      Observer* hidden = std::exchange(newest_, nullptr);
-    } const blindfold;
-    for (Observer* next = blindfold.hidden; next != nullptr; next = next->older_) {
+    const Blindfold blindfold;
+    for (Observer* next = blindfold.hidden_; next != nullptr; next = next->older_) {
       (next->*event)(arguments...);
     }
   }

@@ -8,10 +8,18 @@ namespace tapewind::detail {
 
 class ReplayCache;
 
+// A point among the instructions that wait in a sink. It means nothing once those have run.
+struct Mark {
+  std::uint64_t recording = 0;  // 0 for none. No two in a process are the same.
+  std::uint32_t results = 0;
+};
+
 // All that a run of instructions takes from outside. The same value may stand in it many times.
 struct Sources {
   std::span<const Value* const> values;
   std::span<const Parameter> parameters;
+  // An earlier run that still waits, and whose results it may read though nobody holds them.
+  Mark earlier_begin{}, earlier_end{};
 };
 
 // Instructions that a sink was given one by one, and can take again all at once.
@@ -44,13 +52,16 @@ class Sink {
   static bool stop_waiting(Buffer& buffer);
 
   // A hash of the instructions since it was last taken, which is the same for like steps.
-  virtual std::uint64_t take_fingerprint() = 0;
-  virtual void begin_fragment() = 0;
-  virtual void drop_fragment() noexcept = 0;
+  virtual std::uint64_t take_fingerprint() { return 0; }
+  virtual Mark mark() const { return {}; }
+  virtual void begin_fragment() {}
+  virtual void drop_fragment() noexcept {}
   // Null if the instructions since then were not all that happened, or read more than the sources.
   // Some results may be null.
-  virtual std::unique_ptr<Fragment> end_fragment(Sources sources,
-                                                 std::span<const ValueRef> results) = 0;
+  virtual std::unique_ptr<Fragment> end_fragment(Sources /*sources*/,
+                                                 std::span<const ValueRef> /*results*/) {
+    return nullptr;
+  }
   // The fragments that backward passes have made. They last no longer than this pointer does.
   std::shared_ptr<ReplayCache> replays;
 

@@ -67,6 +67,14 @@ void require_submitted(const Value& value) {
 
 void require_filled(const Buffer& buffer) {
   if (buffer.batched() != nullptr && buffer.bytes() != 0) refuse_batched(*buffer.batched());
+  if (buffer.is_traced && buffer.bytes() != 0) {
+    fail(
+        "compile: this tensor belongs to a function that is traced, by compile, scan or save_c, "
+        "and has no "
+        "value of its own. The host cannot read it, and no shape can depend on it; choose with "
+        "where(), or "
+        "return it and read the result");
+  }
   if (buffer.waiting_in.load(std::memory_order_acquire) != nullptr) {
     fail(
         "fused: this tensor is still waiting to be computed on another thread; hand it over after "

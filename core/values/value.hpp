@@ -65,6 +65,8 @@ class Buffer : public Counted {
   std::atomic<bool> is_exposed = false;
   // Its lender forbids that.
   bool is_read_only = false;
+  // It only stands for a value, in a function that is traced, and will never be filled.
+  bool is_traced = false;
 
  private:
   bool owns_storage_ = true;

@@ -269,12 +269,57 @@ void read_and_write() {
   std::cout << corners;
 }
 
-void record_a_path(tw::Tensor state, int64_t steps) {
-  tw::Tensor path = tw::zeros({steps, state.size(0)}, state.options());
-  for (int64_t t = 0; t < steps; ++t) {
-    state = state + 0.01 * tw::sin(state);
-    path.at(t, tw::Slice{}) = state;  // Reading path(t - 1) on this line would copy the path.
+void record_a_path(tw::Tensor& path) {
+  for (int64_t t = 1; t < path.size(0); ++t) path.at(t) = path(t - 1) + 0.01 * tw::sin(path(t - 1));
+}
+
+// derivatives.md, on vmap
+
+tw::Tensors per_example(tw::nn::Sequential& model, const tw::Tensor& images,
+                        const tw::Tensor& labels) {
+  const tw::Tensors each = tw::vmap(  // Each is [examples, the parameter's shape].
+      [&](const tw::Tensors& example) {
+        return tw::grad(tw::cross_entropy(model(example[0]), example[1]), model.parameters());
+      },
+      {images, labels});
+  return {each.front(), each.back()};
+}
+
+void ensemble(tw::nn::Sequential& model, const tw::Tensor& weights, const tw::Tensor& x) {
+  const tw::Tensor votes = tw::vmap(
+      [&](const tw::Tensor& weight) {
+        return tw::nn::functional_call(model, {{"0.weight", weight}}, x);
+      },
+      weights);
+  std::cout << votes;
+}
+
+// compiling.md
+
+void fit_a_filter(const tw::Tensor& pole, tw::optim::Adam& optimizer, const tw::Tensor& signal,
+                  const tw::Tensor& wanted) {
+  const auto tick = [&](const tw::Tensors& state, const tw::Tensors& in) {
+    const tw::Tensor next = pole * state[0] + (1 - pole) * in[0];
+    return tw::Scanned{.state = {next}, .outputs = {next}};
+  };
+  const tw::Compiled error = tw::compile(
+      [&](const tw::Tensors& in) {
+        const tw::Scanned filtered = tw::scan(tick, {tw::scalar(0)}, {in[0]});
+        return tw::Tensors{tw::mse_loss(filtered.outputs[0], in[1])};
+      },
+      {signal, wanted});
+  for (int step = 0; step < 100; ++step) {
+    tw::fused([&] { optimizer.minimize(error({signal, wanted})[0]); });
   }
+}
+
+void ship_a_policy(tw::nn::Sequential& policy) {
+  const auto with_slopes = [&](const tw::Tensors& in) {
+    const tw::Function act = [&](const tw::Tensor& sensed) { return policy(sensed); };
+    return tw::Tensors{act(in[0]), tw::jacobian(act, in[0])};
+  };
+  tw::io::save_c("policy.c", with_slopes, {tw::zeros({4})});
+  // void policy(const float* input_0, float* output_0, float* output_1);
 }
 
 // linalg.md

@@ -6,7 +6,11 @@ namespace tapewind::detail {
 
 class TraceFragment::Maker {
  public:
-  Maker(TraceFragment& fragment, Extent begin, Sources sources) : made_(fragment), begin_(begin) {
+  Maker(TraceFragment& fragment, Extent begin, Sources sources)
+      : made_(fragment),
+        begin_(begin),
+        earlier_begin_(static_cast<Slot>(sources.earlier_begin.results)),
+        earlier_end_(static_cast<Slot>(sources.earlier_end.results)) {
     for (const Value* value : sources.values) {
       std::uint32_t& leader = leaders_[value->buffer.get()];
       if (leader == PointerIndex::none) leader = static_cast<std::uint32_t>(made_.sources_.size());
@@ -29,6 +33,15 @@ class TraceFragment::Maker {
       made_.can_fault_ |= at.signature().can_fault;
       at.for_each_input([&](std::size_t /*position*/, const Cursor::Use& use) {
         if (!use.type.is_array()) return;
+        if (is_earlier(use.slot)) {
+          const Buffer* const buffer = recording_.buffer(use.slot);
+          // Which of the two it was read as cannot be told.
+          is_closed = is_closed && (buffer == nullptr || leaders_[buffer] == PointerIndex::none);
+          made_.earlier_reads_.push_back({static_cast<std::uint32_t>(made_.reads_.size()),
+                                          static_cast<std::uint32_t>(use.slot - earlier_begin_)});
+          made_.reads_.push_back(0);
+          return;
+        }
         const std::optional<Slot> slot = own_slot(use.slot);
         is_closed = is_closed && slot;
         made_.reads_.push_back(slot.value_or(0));
@@ -70,6 +83,8 @@ class TraceFragment::Maker {
   }
 
  private:
+  bool is_earlier(Slot slot) const { return slot >= earlier_begin_ && slot < earlier_end_; }
+
   std::optional<Slot> own_slot(Slot slot) {
     if (slot >= static_cast<Slot>(begin_.results)) return slot - static_cast<Slot>(begin_.results);
     const Buffer* buffer = recording_.buffer(slot);
@@ -86,6 +101,7 @@ class TraceFragment::Maker {
   TraceFragment& made_;
   const Recording& recording_ = made_.recording_;
   Extent begin_;
+  Slot earlier_begin_, earlier_end_;
   PointerIndex leaders_;
   PointerIndex parameter_numbers_;
   PooledVector<std::uint32_t> input_numbers_;  // By leader.
@@ -144,6 +160,8 @@ bool TraceFragment::replay(Sources sources, std::span<ValueRef> results) const {
   std::transform(reads_.begin(), reads_.end(), reads,
                  [=](Slot slot) { return first_result + slot; });
   for (const auto [read, input] : input_reads_) reads[read] = slots[input];
+  for (const auto [read, result] : earlier_reads_)
+    reads[read] = static_cast<Slot>(sources.earlier_begin.results + result);
   std::uint64_t* const arguments = recording.arguments_.data() + begin.arguments;
   std::copy(arguments_.begin(), arguments_.end(), arguments);
   for (const auto [argument, source] : offsets_) {

@@ -54,7 +54,8 @@ class TraceFragment final : public Fragment {
   Extent extent_;
   PooledVector<const Signature*> instructions_;
   PooledVector<Slot> reads_;
-  PooledVector<InputRead> input_reads_;  // Those of them that take one of `inputs_`.
+  PooledVector<InputRead> input_reads_;    // Those of them that take one of `inputs_`.
+  PooledVector<InputRead> earlier_reads_;  // And those that take a result of the earlier run.
   PooledVector<std::uint64_t> arguments_;
   PooledVector<Source> sources_;
   PooledVector<std::uint32_t> inputs_;  // Leaders, in the order in which they are first read.

@@ -25,6 +25,11 @@ void extend_to(PooledVector<T>& list, std::size_t size) {
 
 }  // namespace
 
+std::uint64_t Recording::first_number() {
+  static constinit std::atomic<std::uint64_t> count = 0;
+  return (++count << 40U) + 1;
+}
+
 inline Slot Recording::slot_of(Buffer& buffer) {
   return buffer.waiting_in.load(std::memory_order_relaxed) == &owner_ ? buffer.slot
                                                                       : slot_of_input(buffer);
@@ -171,6 +176,7 @@ void Recording::clear() {
     if (!Sink::stop_waiting(result)) Buffer::destroy(&result);
   });
   size_ = {};
+  ++number_;
   room_ = predicted_ = 0;
   trace_.live_results.clear();
   trace_.dead_inputs.clear();

@@ -30,6 +30,7 @@ class Recording {
   bool empty() const { return size_.instructions == 0; }
   bool can_fault() const { return can_fault_; }
   Device device() const { return device_; }
+  std::uint64_t number() const { return number_; }  // It changes when it is cleared.
   Extent extent() const { return size_; }
   const Trace& trace() const { return trace_; }  // Once it is sealed.
   Arguments arguments() const { return std::span(arguments_).first(size_.arguments); }
@@ -58,7 +59,10 @@ class Recording {
   template <class Visit>
   void for_each_held_result(Visit visit) const;
 
+  static std::uint64_t first_number();
+
   Sink& owner_;
+  std::uint64_t number_ = first_number();
   // The lists are longer than `size_` says, by at least `room_`. Past it the instructions are still
   // those of the last recording.
   Extent size_;

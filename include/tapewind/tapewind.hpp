@@ -13,6 +13,7 @@
 #include "tapewind/autograd/vmap.hpp"
 #include "tapewind/batches.hpp"
 #include "tapewind/borrow.hpp"
+#include "tapewind/compile.hpp"
 #include "tapewind/distributions.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/fused.hpp"

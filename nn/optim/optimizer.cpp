@@ -89,6 +89,11 @@ void UpdateRule::set_lr(double lr, std::size_t group) {
 }
 
 void UpdateRule::step() {
+  if (current_staging != nullptr) {
+    fail(
+        "step: a traced function would freeze an optimizer's rates and state; return the "
+        "gradients, and step outside");
+  }
   std::optional<Device> watched;
   moves_.resize(tracked_.size());
   for (std::size_t i = 0; i < tracked_.size(); ++i) {

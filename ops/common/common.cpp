@@ -24,6 +24,7 @@ ValueRef uploaded(const void* host, const Shape& shape, DType dtype, Device devi
   Buffer& buffer = *result->buffer;
   buffer.allocate();
   if (buffer.bytes() != 0) buffer.backend().upload(buffer.data(), host, buffer.bytes());
+  if (current_staging != nullptr) current_staging->add_constant(*result);
   return result;
 }
 
@@ -33,6 +34,8 @@ ValueRef transferred(const Value& value, Device device) {
     const BatchAxis axis = batch_axes(value).back();
     return concealed(*transferred(*revealed(value, axis), device), axis);
   }
+  if (current_staging != nullptr && value.buffer->is_traced)
+    return current_staging->transfer(value, device);
   const ValueRef source = contiguous(value);
   require_submitted(*source);
   if (value.device == cpu()) return uploaded(source->data(), value.shape(), value.dtype, device);

@@ -15,9 +15,13 @@ namespace tapewind::detail {
 // that define them.
 inline constinit thread_local bool wants_definitions = false;
 
-// Whether a rule must differentiate its op's definition, since its kernel can be neither
-// differentiated nor batched.
-inline bool goes_by_definition() { return recording || is_batching(); }
+// Likewise for losses and recurrent layers too, which ONNX has but plain C has not.
+inline constinit thread_local bool wants_all_definitions = false;
+
+// Whether an op whose kernel cannot be batched must run as its definition.
+inline bool avoids_kernels() { return is_batching() || wants_all_definitions; }
+// The same in its rule. No kernel can be differentiated.
+inline bool goes_by_definition() { return recording || avoids_kernels(); }
 
 // A new value, filled by one instruction.
 inline ValueRef compute(const Action& action, std::initializer_list<Input> inputs,

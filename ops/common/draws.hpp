@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tapewind/tensor.hpp"
+#include "tapewind/generator.hpp"
 
 namespace tapewind::detail {
 
@@ -23,7 +23,8 @@ Tensor dropped_out(const Tensor& x, double p, Draw draw);
 // compute the same each time. The first run fills `draws`, and repeats follow it.
 class RepeatableRun {
  public:
-  enum class Turn : bool { first, repeat };
+  // In one that is `traced`, a draw's stream is its position in `draws`, for others to fill in.
+  enum class Turn : std::uint8_t { first, repeat, traced };
 
   RepeatableRun(std::vector<Draw>& draws, Turn turn);
   RepeatableRun(const RepeatableRun&) = delete;
@@ -40,6 +41,7 @@ class RepeatableRun {
   std::size_t used_ = 0;
   RepeatableRun* outer_;
   bool is_repeat_;
+  const Generator* traced_generator_;  // Null unless it is traced.
 };
 
 }  // namespace tapewind::detail

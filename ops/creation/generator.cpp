@@ -51,6 +51,14 @@ namespace detail {
 Draw Draw::next() {
   const auto from = [](const auto& self, RepeatableRun* run) -> Draw {
     if (run == nullptr) return {generator_in_use->seed_, generator_in_use->draws_++};
+    if (run->traced_generator_ != nullptr) {
+      if (run->traced_generator_ != generator_in_use) {
+        fail(
+            "compile: a traced function draws from the generator of each call; open the "
+            "UseGenerator around the call");
+      }
+      return run->draws_.emplace_back(Draw{0, run->draws_.size()});
+    }
     if (run->used_ == run->draws_.size()) run->draws_.push_back(self(self, run->outer_));
     return run->draws_[run->used_++];
   };
@@ -58,7 +66,10 @@ Draw Draw::next() {
 }
 
 RepeatableRun::RepeatableRun(std::vector<Draw>& draws, Turn turn)
-    : draws_(draws), outer_(innermost_run), is_repeat_(turn == Turn::repeat || is_repeat()) {
+    : draws_(draws),
+      outer_(innermost_run),
+      is_repeat_(turn == Turn::repeat || (turn == Turn::first && is_repeat())),
+      traced_generator_(turn == Turn::traced ? generator_in_use : nullptr) {
   innermost_run = this;
 }
 RepeatableRun::~RepeatableRun() { innermost_run = outer_; }

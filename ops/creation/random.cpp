@@ -75,7 +75,7 @@ Tensor randperm(int64_t count, TensorOptions options) {
   if (count < 0) fail("randperm: count is {}, but must not be negative", count);
   if (count > 0)
     require_every_integer("randperm", 0, count - 1, options.dtype.value_or(DType::int64));
-  if (draws_for_members()) {
+  if (draws_for_members() || current_staging != nullptr) {
     const Tensor keys = rand({count}, {DType::float64, options.device});
     const ValueRef ranks =
         compute({Sort{}, DType::float64}, {input_of(keys)}, {count}, DType::int64, options.device);

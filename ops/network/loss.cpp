@@ -50,7 +50,7 @@ Tensor class_loss(const Tensor& logits, const Tensor& labels, int64_t ignored,
                   Reduction reduction) {
   const Value& scores = value_of(op, logits);
   const int64_t rows = scores.shape()[0];
-  if (rows == 0 || is_batching()) return composed_class_loss(logits, labels, ignored, reduction);
+  if (rows == 0 || avoids_kernels()) return composed_class_loss(logits, labels, ignored, reduction);
 
   const DType dtype = compute_type(scores.dtype);
   ValueRef loss =

@@ -120,7 +120,8 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   check_companion(name, "running_var", running_var, x, channels);
   check_companion(name, "weight", weight, x, channels);
   check_companion(name, "bias", bias, x, channels);
-  if (has_edge(running_mean) || has_edge(running_var)) {
+  // All of a traced function's inputs are on the tape, in case they will need gradients.
+  if ((has_edge(running_mean) || has_edge(running_var)) && current_staging == nullptr) {
     fail("{}: the running statistics must not require a gradient", name);
   }
   Axes axes{0};
@@ -138,9 +139,9 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
       fail("{}: outside training, neither running_mean nor running_var may be undefined", name);
     }
     const auto wide = [&](const Tensor& list) { return per_channel(widened(list)); };
-    const Tensor scale = rsqrt(wide(running_var) + options.eps);
-    return rescaled(name, x, wide(running_mean), weight.defined() ? scale * wide(weight) : scale,
-                    wide(bias));
+    const Tensor scale = rsqrt(wide(running_var.detach()) + options.eps);
+    return rescaled(name, x, wide(running_mean.detach()),
+                    weight.defined() ? scale * wide(weight) : scale, wide(bias));
   }
   if (!(options.momentum >= 0 && options.momentum <= 1)) {
     fail("{}: momentum is {}, but must be from 0 to 1", name, options.momentum);

@@ -120,7 +120,7 @@ SequenceResult run_sequence(Recurrent layer, const Tensor& x, const RnnState& st
       x.size(0),       x.size(1), x.size(2), weights.w_hh.size(1), weights.w_ih.defined(),
       !lengths.empty()};
   const bool suits_kernels =
-      input.numel() > 0 && !is_batching() && weights.b_ih.defined() == weights.b_hh.defined();
+      input.numel() > 0 && !avoids_kernels() && weights.b_ih.defined() == weights.b_hh.defined();
   const std::optional<int64_t> reserve_size =
       suits_kernels ? input.buffer->backend().reserve_size(layer, input.dtype, sizes)
                     : std::nullopt;

@@ -1,6 +1,7 @@
 // Reading and writing by NumPy's subscripts.
 #include "ops/common/update.hpp"
 #include "ops/shaping/selection.hpp"
+#include "ops/shaping/views.hpp"
 #include "tapewind/factories.hpp"
 #include "tapewind/ops/elementwise.hpp"
 #include "tapewind/ops/shaping.hpp"
@@ -13,7 +14,7 @@ namespace {
 
 Tensor read_place(const char* op, const Tensor& x, std::span<const Subscript> subscripts) {
   const Selection selection(op, value_of(op, x).shape(), subscripts);
-  if (selection.pickers().empty()) return selection.block_of(x);
+  if (selection.pickers().empty()) return as_read_from(x, selection.block_of(x));
   return Picks(op, selection, x.device()).taken_from(selection.block_of(x));
 }
 
@@ -92,6 +93,7 @@ void write_place(Tensor& x, std::span<const Subscript> subscripts, TensorOrNumbe
   const Tensor result = selection.with_block(x, new_block(selection, x, value, update));
   const Variable& fresh = variable_of("at", result);
   change(variable, fresh.value, recording ? fresh.edge : variable.edge);
+  variable.is_written_in_parts = true;
 }
 
 }  // namespace

@@ -185,6 +185,14 @@ Tensor select(const Tensor& x, int64_t axis, int64_t index) {
                 SelectRule{{window.start, dropped}});
 }
 
-Tensor Tensor::operator[](int64_t index) const { return select(*this, 0, index); }
+Tensor detail::as_read_from(const Tensor& whole, Tensor view) {
+  const Variable& variable = variable_of("index", whole);
+  if (!variable.is_written_in_parts || 2 * view.numel() > variable.value->numel()) return view;
+  return reshape(stack({flatten(view)}), view.shape());
+}
+
+Tensor Tensor::operator[](int64_t index) const {
+  return as_read_from(*this, select(*this, 0, index));
+}
 
 }  // namespace tapewind

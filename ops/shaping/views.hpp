@@ -21,4 +21,7 @@ SliceBounds clamp_slice(const char* op, const Shape& shape, int64_t axis, int64_
                         int64_t stop, int64_t step);
 Tensor take_slice(const Tensor& x, const SliceBounds& slice);
 
+// A part of `whole`, as a subscript gives it: the view, or a copy if that helps `at`.
+Tensor as_read_from(const Tensor& whole, Tensor view);
+
 }  // namespace tapewind::detail

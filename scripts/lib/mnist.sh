@@ -62,7 +62,7 @@ find_mnist() {
     echo "$fashion_mnist_folder"
   else
     say "MNIST could not be downloaded. It is four files, named like train-images-idx3-ubyte.gz."
-    say "These examples need no data: tutorial, pinn, cartpole, crane, gp, synth, char-rnn, gpt and gpt2."
+    say "Only mnist, rnn, cnn and resnet need data; scripts/run lists the other examples."
     die "found no data; give --data or set MNIST_DIR to a folder with MNIST's files"
   fi
 }

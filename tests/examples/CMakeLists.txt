@@ -4,7 +4,7 @@ target_compile_definitions(test_examples PRIVATE EXAMPLES_FOLDER="$<TARGET_FILE_
 add_dependencies(test_examples
   tapewind-cartpole tapewind-cnn tapewind-crane tapewind-gpt tapewind-gpt2 tapewind-pinn
   tapewind-char-rnn tapewind-mnist tapewind-quickstart tapewind-resnet tapewind-rnn tapewind-softmax
-  tapewind-gp tapewind-synth)
+  tapewind-gp tapewind-pedal tapewind-synth)
 if(TAPEWIND_HAS_MPI)
   target_compile_definitions(test_examples PRIVATE
     MPIRUN_HERE="'${PROJECT_SOURCE_DIR}/tests/distributed/mpirun_here'")

@@ -213,6 +213,14 @@ TEST_P(Example, GaussianProcessFindsTheNoiseAndTheCurve) {
   EXPECT_LT(outcome.figures("from the curve ").at(0), 0.08) << outcome.output;
 }
 
+TEST_P(Example, PedalLearnsItsSoundAndShipsItAsC) {
+  const TemporaryFolder folder;
+  const Outcome outcome = run_here("pedal --epochs 300 --out " + in_quotes(folder.path() / "a $b"));
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_LT(outcome.figures("error to signal ").at(2), 0.01) << outcome.output;
+  EXPECT_LT(outcome.figures("by at most ").at(0), 1e-5) << outcome.output;
+}
+
 TEST_P(Example, MnistLearnsRealDigitsInOneEpoch) {
   const char* folder = std::getenv("MNIST_DIR");
   if (folder == nullptr || *folder == '\0') GTEST_SKIP() << "MNIST_DIR is not set";

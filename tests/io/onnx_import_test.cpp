@@ -106,6 +106,16 @@ TEST_P(OnnxImport, WorksOutShapesWithoutFlushing) {
   EXPECT_EQ(run(loaded, {ones({5, 6}, on_device())})[0].shape(), (Shape{10, 3}));
 }
 
+TEST_P(OnnxImport, IsCompiledAndWrittenAsC) {
+  const io::OnnxModel loaded = placed(shape_arithmetic());
+  const Tensor x = randn({3, 4}, on_device());
+  const Compiled compiled = compile(std::cref(loaded), {zeros_like(x)});
+  EXPECT_TRUE(matches(step([&] { return compiled({x})[0]; }), loaded({x})[0], 1e-6));
+  const std::filesystem::path file = model_path().replace_filename("imported.c");
+  io::save_c(file, std::cref(loaded), {x});
+  EXPECT_NE(contents_of(file).find("int64_t* output_1"), std::string::npos);
+}
+
 TEST_P(OnnxImport, WorksUnderVmapAndIsExportedAgain) {
   const io::OnnxModel loaded = placed(shape_arithmetic());
   const Function forward = [&](const Tensor& x) { return loaded({x})[0]; };

@@ -10,6 +10,10 @@ namespace {
 
 constexpr std::array floating_types{DType::float32, DType::float64};
 
+bool has_shape_from_data(const Row& row) {
+  return row.name == "nonzero" || row.name.ends_with("_by_mask");
+}
+
 Tensor weights_for(const Tensor& result) {
   const Case weights({Arg{{result.numel()}, 0, 1, Arg::Kind::constant}}, 0);
   return reshape(weights.inputs(result.dtype(), result.device())[0], result.shape());
@@ -67,7 +71,7 @@ void expect_vmap_like_a_loop(const Row& row, const std::vector<Tensors>& draws,
     for (const Tensor& gradient : gradients_of(all[0], reals)) all.push_back(gradient);
     return all;
   };
-  if (row.name == "nonzero" || row.name.ends_with("_by_mask")) {
+  if (has_shape_from_data(row)) {
     if (is_mapped(count - 1) && mapped.back().numel() > 0) {
       EXPECT_TRUE(refuses([&] { vmap(one, mapped); }, "no shape can depend on it"));
     }
@@ -201,6 +205,24 @@ TEST_P(Op, HasInForwardModeTheTransposeOfItsGradient) {
         const Tensor found = sum(jvp(of_one, inputs[moved], directions[moved]).second * weights);
         EXPECT_TRUE(matches(found, expected, rounding_of(DType::float64))) << "input " << moved;
       }
+    }
+  });
+}
+
+TEST_P(Op, IsTheSameCompiled) {
+  if (has_shape_from_data(row())) return;
+  for_each_case(Sizes::small, [&](const Case& drawn) {
+    const Compiled compiled = compile([&](const Tensors& in) { return Tensors{row().call(in)}; },
+                                      drawn.inputs(DType::float32, device()));
+    Row traced = row();
+    traced.call = [&](const Tensors& in) { return compiled(in)[0]; };
+    for (const unsigned seed : {11, 12, 13}) {
+      const Case fresh(drawn.sample, seed);
+      const Tensors inputs =
+          fresh.inputs(DType::float32, device(), seed == 12 ? Storage::strided : Storage::plain);
+      expect_all_match(fused([&] { return result_and_gradients(traced, inputs); }),
+                       result_and_gradients(row(), fresh.inputs(DType::float32, device())),
+                       DType::float32);
     }
   });
 }

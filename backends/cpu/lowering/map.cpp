@@ -130,17 +130,16 @@ void map_bools(const Formula& formula, const LoopNest& nest) {
   c[1] ^= c[0];
   c[2] ^= c[0];
   const auto run = [c, count](const Streams& streams, int64_t rows, int64_t columns) {
-    const auto [c0, c1, c2, c3] = c;
     for (int64_t row = 0; row < rows; ++row) {
       const auto line = [&](std::size_t i) {
         return static_cast<std::uint8_t*>(streams[i].from(row, 0).data);
       };
-      const auto apply = [=, a = line(0), b = line(count - 1), out = line(count)](
+      const auto apply = [columns, terms = c, a = line(0), b = line(count - 1), out = line(count)](
                              auto a_step, auto b_step, auto out_step) {
         for (int64_t i = 0; i < columns; ++i) {
           const std::uint8_t p = a[i * a_step];
           const std::uint8_t q = b[i * b_step];
-          out[i * out_step] = c0 ^ (c1 & p) ^ (c2 & q) ^ (c3 & p & q);
+          out[i * out_step] = terms[0] ^ (terms[1] & p) ^ (terms[2] & q) ^ (terms[3] & p & q);
         }
       };
       const std::array steps{streams[0].plane.column_stride, streams[count - 1].plane.column_stride,

@@ -20,18 +20,24 @@ struct Datum {
 };
 using Data = std::vector<Datum>;
 
-// While one lives, this thread's ops run at once.
+// While one lives, this thread's ops run at once, even inside `fused` or `compile`.
 class AtOnce {
  public:
-  explicit AtOnce(bool on = true) : sink_(on ? std::exchange(current_sink, nullptr) : nullptr) {}
+  explicit AtOnce(bool on = true) {
+    if (!on) return;
+    current_sink = nullptr;
+    current_staging = nullptr;
+  }
   AtOnce(const AtOnce&) = delete;
   AtOnce& operator=(const AtOnce&) = delete;
   ~AtOnce() {
-    if (sink_ != nullptr) current_sink = sink_;
+    current_sink = sink_;
+    current_staging = staging_;
   }
 
  private:
-  Sink* sink_;
+  Sink* sink_ = current_sink;
+  Staging* staging_ = current_staging;
 };
 
 template <class T>

@@ -89,6 +89,7 @@ TEST_P(SubscriptSteps, CopyOnlyThePartThatTheyWrite) {
         x.at(t, Slice{}) = row;
         x.at(Slice{}, t) += 1;
         x.at(Slice{1}, 999) = x.at(Slice{0, -1}, 999);
+        x.at(t + 501) = x(t + 500) + x[t + 499];
       }
     });
   }

@@ -1,0 +1,2 @@
+tapewind_add_layer(compile *.cpp)
+tapewind_add_layer(c c/*.cpp)
