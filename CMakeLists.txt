@@ -17,12 +17,14 @@ include(DetectCuda)
 include(DetectMpi)
 find_package(fmt REQUIRED)
 
+if(WIN32) # A DLL cannot export the thread-local state that tapewind::distributed shares.
+  set(BUILD_SHARED_LIBS OFF)
+endif()
 add_library(tapewind)
 add_library(tapewind::tapewind ALIAS tapewind)
 target_compile_features(tapewind PUBLIC cxx_std_20)
 target_include_directories(tapewind PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tapewind PRIVATE fmt::fmt)
-# CUDA's libraries are often outside the loader's own path.
 set_target_properties(tapewind PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 

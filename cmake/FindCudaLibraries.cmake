@@ -1,14 +1,14 @@
-# Finds the CUDA runtime, cuBLAS, NVRTC and cuDNN 9, as the target tapewind::cuda_libraries.
-# Of cuFFT and cuSOLVER it needs only the headers, since those libraries are loaded on first use.
+# Finds CUDA's libraries and cuDNN 9. The library loads them on first use, and so takes only
+# tapewind::cuda_headers. Tests that call CUDA themselves link tapewind::cuda_libraries.
 #
 # CMake's own FindCUDAToolkit wants nvcc, knows no cuDNN, and makes NVRTC link the driver, without
 # which a program then cannot start. Hints: CUDAToolkit_ROOT, CUDA_HOME, CUDA_PATH, CUDNN_ROOT.
 # NVIDIA's Python wheels are searched last; they hold libraries under versioned names only.
 
-set(CudaLibraries_HEADERS CudaLibraries_cuda_runtime_api_DIR CudaLibraries_cublas_v2_DIR
-  CudaLibraries_cufft_DIR CudaLibraries_cusolverDn_DIR CudaLibraries_nvrtc_DIR CudaLibraries_cudnn_DIR)
-set(CudaLibraries_FILES CudaLibraries_cudart CudaLibraries_cublas CudaLibraries_cublasLt
-  CudaLibraries_nvrtc CudaLibraries_cudnn)
+set(CudaLibraries_NAMES cudart cublas cublasLt cufft cusolver nvrtc cudnn)
+list(TRANSFORM CudaLibraries_NAMES PREPEND CudaLibraries_ OUTPUT_VARIABLE CudaLibraries_FILES)
+set(CudaLibraries_HEADERS cuda_runtime_api cublas_v2 cufft cusolverDn nvrtc cudnn)
+list(TRANSFORM CudaLibraries_HEADERS REPLACE .+ CudaLibraries_\\0_DIR)
 
 # Drops the cached paths that are named last if the hints have changed, or if one of them has gone.
 function(tapewind_forget_stale_paths name hints)
@@ -42,25 +42,45 @@ function(tapewind_read_hints hints first)
   set(${hints} ${${first}} ${${hints}_FROM_ENVIRONMENT} PARENT_SCOPE)
 endfunction()
 
+# Sets CudaLibraries_VERSION too, which decides the libraries' names.
 function(tapewind_find_cuda_parts)
   set(roots ${CudaLibraries_HINTS} ${CudaLibraries_CUDNN_HINTS} /usr/local/cuda /opt/cuda)
+  # CUDA 12's wheels have a folder each.
+  set(folders . cu13 cuda_runtime cublas cufft cusolver cuda_nvrtc cudnn)
+  list(TRANSFORM folders APPEND /include OUTPUT_VARIABLE includes)
+  list(TRANSFORM folders APPEND /lib OUTPUT_VARIABLE libs)
   foreach(header cuda_runtime_api cublas_v2 cufft cusolverDn nvrtc)
     find_path(CudaLibraries_${header}_DIR ${header}.h HINTS ${roots} PATHS ${ARGN}
-      PATH_SUFFIXES include)
+      PATH_SUFFIXES ${includes})
   endforeach()
-  foreach(name cudart cublas cublasLt nvrtc)
-    find_library(CudaLibraries_${name} NAMES lib${name}.so.13 ${name} NAMES_PER_DIR HINTS ${roots}
-      PATHS ${ARGN} PATH_SUFFIXES lib64 lib)
+  if(NOT CudaLibraries_cuda_runtime_api_DIR)
+    return()
+  endif()
+  file(STRINGS ${CudaLibraries_cuda_runtime_api_DIR}/cuda_runtime_api.h line
+    REGEX "^#define CUDART_VERSION")
+  string(REGEX MATCH " ([0-9]+)0([0-9])0$" line "${line}")
+  set(major ${CMAKE_MATCH_1})
+  set(CudaLibraries_VERSION ${major}.${CMAKE_MATCH_2} PARENT_SCOPE)
+
+  math(EXPR behind "${major} - 1")
+  foreach(file cudart.so.${major} cublas.so.${major} cublasLt.so.${major} nvrtc.so.${major}
+      cufft.so.${behind} cusolver.so.${behind})
+    get_filename_component(name ${file} NAME_WE)
+    find_library(CudaLibraries_${name} lib${file} HINTS ${roots} PATHS ${ARGN}
+      PATH_SUFFIXES lib64 ${libs})
   endforeach()
   list(PREPEND roots ${CudaLibraries_CUDNN_HINTS})
-  find_path(CudaLibraries_cudnn_DIR cudnn.h HINTS ${roots} PATHS ${ARGN} PATH_SUFFIXES include)
-  find_library(CudaLibraries_cudnn NAMES libcudnn.so.9 cudnn NAMES_PER_DIR HINTS ${roots}
-    PATHS ${ARGN} PATH_SUFFIXES lib64 lib)
+  find_path(CudaLibraries_cudnn_DIR cudnn.h HINTS ${roots} PATHS ${ARGN} PATH_SUFFIXES ${includes})
+  find_library(CudaLibraries_cudnn libcudnn.so.9 HINTS ${roots} PATHS ${ARGN}
+    PATH_SUFFIXES lib64 ${libs})
 endfunction()
 
 # Sets `objection` to why the cuDNN that was found will not do, or to nothing.
 function(tapewind_check_cudnn objection)
-  set(oldest 9.12) # The first that was built for CUDA 13.
+  set(oldest 9.3) # The first that was built for CUDA 12.6, and for 13.
+  if(CudaLibraries_VERSION VERSION_GREATER_EQUAL 13)
+    set(oldest 9.12)
+  endif()
   set(${objection} "" PARENT_SCOPE)
   file(GLOB headers ${CudaLibraries_cudnn_DIR}/cudnn.h ${CudaLibraries_cudnn_DIR}/cudnn_version.h)
   set(version "")
@@ -107,15 +127,8 @@ if(NOT (CudaLibraries_cudart AND CudaLibraries_cublas AND CudaLibraries_nvrtc
   execute_process(COMMAND python3 -c "import nvidia; print(list(nvidia.__path__)[0])"
     OUTPUT_VARIABLE CudaLibraries_wheels OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   if(CudaLibraries_wheels)
-    tapewind_find_cuda_parts(${CudaLibraries_wheels}/cu13 ${CudaLibraries_wheels}/cudnn)
+    tapewind_find_cuda_parts(${CudaLibraries_wheels})
   endif()
-endif()
-
-if(CudaLibraries_cuda_runtime_api_DIR)
-  file(STRINGS ${CudaLibraries_cuda_runtime_api_DIR}/cuda_runtime_api.h CudaLibraries_VERSION
-    REGEX "^#define CUDART_VERSION")
-  string(REGEX REPLACE ".* ([0-9]+)0([0-9])0$" "\\1.\\2" CudaLibraries_VERSION
-    "${CudaLibraries_VERSION}")
 endif()
 
 mark_as_advanced(${CudaLibraries_HEADERS} ${CudaLibraries_FILES})
@@ -136,11 +149,18 @@ find_package_handle_standard_args(CudaLibraries
   VERSION_VAR CudaLibraries_VERSION REASON_FAILURE_MESSAGE "${CudaLibraries_OBJECTION}")
 
 if(CudaLibraries_FOUND AND NOT TARGET tapewind::cuda_libraries)
-  add_library(tapewind::cuda_libraries INTERFACE IMPORTED)
+  add_library(tapewind::cuda_headers INTERFACE IMPORTED)
   foreach(part IN LISTS CudaLibraries_HEADERS)
-    target_include_directories(tapewind::cuda_libraries INTERFACE ${${part}})
+    target_include_directories(tapewind::cuda_headers INTERFACE ${${part}})
   endforeach()
-  foreach(part IN LISTS CudaLibraries_FILES)
-    target_link_libraries(tapewind::cuda_libraries INTERFACE ${${part}})
+  # CUDA 12's wheels keep some that those include in folders of their own.
+  foreach(wheel cuda_cccl cuda_nvcc cusparse nvtx)
+    if(EXISTS ${CudaLibraries_cuda_runtime_api_DIR}/../../${wheel}/include)
+      target_include_directories(tapewind::cuda_headers INTERFACE
+        ${CudaLibraries_cuda_runtime_api_DIR}/../../${wheel}/include)
+    endif()
   endforeach()
+  add_library(tapewind::cuda_libraries INTERFACE IMPORTED)
+  target_link_libraries(tapewind::cuda_libraries INTERFACE
+    tapewind::cuda_headers ${CudaLibraries_cudart} ${CudaLibraries_nvrtc})
 endif()

@@ -21,5 +21,4 @@ write_basic_package_version_file(tapewindConfigVersion.cmake COMPATIBILITY AnyNe
 install(FILES
   ${PROJECT_BINARY_DIR}/tapewindConfig.cmake
   ${PROJECT_BINARY_DIR}/tapewindConfigVersion.cmake
-  cmake/FindCudaLibraries.cmake
   DESTINATION ${package_folder})

@@ -11,11 +11,36 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
+  message(FATAL_ERROR "tapewind's kernels need clang's vector types: build it with clang-cl")
+endif()
+
+# Takes g++'s spellings, which clang-cl wants marked.
+function(tapewind_add_flags target)
+  if(CMAKE_CXX_COMPILER_FRONTEND_VARIANT STREQUAL "MSVC")
+    list(TRANSFORM ARGN PREPEND /clang:)
+  endif()
+  target_compile_options(${target} PRIVATE ${ARGN})
+endfunction()
+
+# For code that runs once, or only calls ops. More would cost build time and gain nothing.
+function(tapewind_optimise_lightly target)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+endfunction()
+
 function(tapewind_set_warnings target)
   target_compile_features(${target} PRIVATE cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
-    $<$<BOOL:${TAPEWIND_WARNINGS_AS_ERRORS}>:-Werror>)
+  tapewind_add_flags(${target} -Wall -Wextra -Wpedantic)
+  if(TAPEWIND_WARNINGS_AS_ERRORS)
+    tapewind_add_flags(${target} -Werror)
+  endif()
+  if(WIN32)
+    target_compile_definitions(${target} PRIVATE NOMINMAX _CRT_SECURE_NO_WARNINGS)
+  endif()
+  if(MINGW) # A unit may have more sections than a plain object file holds.
+    target_compile_options(${target} PRIVATE -Wa,-mbig-obj)
+  endif()
   # The scripts ask for a unity build, which compiles each target as one unit and so reads the
   # system's headers once. File-local names must therefore differ within a target.
   set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
@@ -32,11 +57,15 @@ function(tapewind_add_layer name)
   add_library(${layer} OBJECT ${sources})
   tapewind_set_warnings(${layer})
   set_target_properties(${layer} PROPERTIES POSITION_INDEPENDENT_CODE ON)
-  target_compile_options(${layer} PRIVATE -fno-semantic-interposition)
-  # g++ would have all copies of the library in a process share its inline variables. The kernels
-  # have none that change.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT name MATCHES "^cpu_")
-    target_compile_options(${layer} PRIVATE -fno-gnu-unique)
+  # Or bits would depend on where the compiler fuses a multiplication, as it may on any Arm.
+  tapewind_add_flags(${layer} -ffp-contract=off)
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    target_compile_options(${layer} PRIVATE -fno-semantic-interposition)
+    # g++ would have all copies of the library in a process share its inline variables. The kernels
+    # have none that change.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT name MATCHES "^cpu_")
+      target_compile_options(${layer} PRIVATE -fno-gnu-unique)
+    endif()
   endif()
   target_include_directories(${layer} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${layer} PRIVATE fmt::fmt)

@@ -29,12 +29,11 @@ else()
 endif()
 
 if(TAPEWIND_HAS_CUDA)
-  target_link_libraries(tapewind_distributed PRIVATE tapewind::cuda_libraries)
+  target_link_libraries(tapewind_distributed PRIVATE $<BUILD_INTERFACE:tapewind::cuda_headers>)
 endif()
 
 if(TAPEWIND_HAS_NCCL)
   target_sources(tapewind_distributed PRIVATE nccl_channel.cpp)
   target_include_directories(tapewind_distributed SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
   target_compile_definitions(tapewind_distributed PRIVATE TAPEWIND_NCCL_FILE="${NCCL_LIBRARY}")
-  target_link_libraries(tapewind_distributed PRIVATE ${CMAKE_DL_LIBS})
 endif()

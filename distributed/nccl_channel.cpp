@@ -1,8 +1,6 @@
-#include <dlfcn.h>
 #include <nccl.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "backends/cuda/gpu.hpp"
 #include "core/values/submit.hpp"
@@ -11,48 +9,34 @@
 namespace tapewind::detail {
 namespace {
 
-using cuda_backend::check;
+using cuda_backend::check, cuda_backend::cudaDeviceGetStreamPriorityRange,
+    cuda_backend::cudaEventRecord, cuda_backend::cudaGetDeviceProperties,
+    cuda_backend::cudaGetLastError, cuda_backend::cudaPeekAtLastError,
+    cuda_backend::cudaStreamCreateWithPriority, cuda_backend::cudaStreamSynchronize,
+    cuda_backend::cudaStreamWaitEvent;
 
 constexpr const char* ordering = "ordering a transfer between GPUs";
 
-// The library is large, so it is loaded only by a program that has a use for it.
-struct Nccl {
-  static std::optional<Nccl> load() {
-    for (const char* file : {"libnccl.so.2", TAPEWIND_NCCL_FILE}) {
-      if (void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL)) return Nccl{library};
-    }
-    return std::nullopt;
-  }
+const LazyLibrary& nccl_library() {
+  static const LazyLibrary& library = *new LazyLibrary("NCCL", TAPEWIND_NCCL_FILE);
+  return library;
+}
+TAPEWIND_IMPORT(nccl_library, ncclAllReduce);
+TAPEWIND_IMPORT(nccl_library, ncclBroadcast);
+TAPEWIND_IMPORT(nccl_library, ncclCommDestroy);
+TAPEWIND_IMPORT(nccl_library, ncclCommInitRank);
+TAPEWIND_IMPORT(nccl_library, ncclGetErrorString);
+TAPEWIND_IMPORT(nccl_library, ncclGetUniqueId);
 
-  template <class Function>
-  Function* find(const char* name) const {
-    void* symbol = dlsym(library, name);
-    if (symbol == nullptr) fail("distributed: this NCCL has no {}; install a newer one", name);
-    return reinterpret_cast<Function*>(symbol);
-  }
-
-  template <class Function, class... Arguments>
-  void call(Function* function, Arguments... arguments) const {
-    // NCCL probes for features that may be missing. An error from before is the program's to find.
-    const bool was_clear = cudaPeekAtLastError() == cudaSuccess;
-    const ncclResult_t status = function(arguments...);
-    if (was_clear) static_cast<void>(cudaGetLastError());
-    if (status == ncclSuccess) return;
-    fail("distributed: NCCL failed: {}; NCCL_DEBUG=WARN has it say more",
-         ncclGetErrorString(status));
-  }
-
-  void* library;
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
-#define TAPEWIND_FROM_NCCL(name) decltype(::name)* name = find<decltype(::name)>(#name)
-  TAPEWIND_FROM_NCCL(ncclAllReduce);
-  TAPEWIND_FROM_NCCL(ncclBroadcast);
-  TAPEWIND_FROM_NCCL(ncclCommDestroy);
-  TAPEWIND_FROM_NCCL(ncclCommInitRank);
-  TAPEWIND_FROM_NCCL(ncclGetErrorString);
-  TAPEWIND_FROM_NCCL(ncclGetUniqueId);
-#undef TAPEWIND_FROM_NCCL
-};
+template <class Function, class... Arguments>
+void call_nccl(Function* function, Arguments... arguments) {
+  // NCCL probes for features that may be missing. An error from before is the program's to find.
+  const bool was_clear = cudaPeekAtLastError() == cudaSuccess;
+  const ncclResult_t status = function(arguments...);
+  if (was_clear) static_cast<void>(cudaGetLastError());
+  if (status == ncclSuccess) return;
+  fail("distributed: NCCL failed: {}; NCCL_DEBUG=WARN has it say more", ncclGetErrorString(status));
+}
 
 ncclDataType_t nccl_type(DType dtype) {
   if (dtype == DType::float32) return ncclFloat32;
@@ -73,20 +57,18 @@ cuda_backend::Stream make_urgent_stream() {
 class NcclChannel final : public Channel {
  public:
   // The GPU must be the current one.
-  NcclChannel(ProcessGroup& group, const Nccl& nccl, Device gpu)
-      : group_(group),
-        nccl_(nccl),
-        main_(static_cast<cuda_backend::Gpu&>(backend_for(gpu)).stream()) {
+  NcclChannel(ProcessGroup& group, Device gpu)
+      : group_(group), main_(static_cast<cuda_backend::Gpu&>(backend_for(gpu)).stream()) {
     ncclUniqueId id{};
-    if (group.rank() == 0) nccl_.call(nccl_.ncclGetUniqueId, &id);
+    if (group.rank() == 0) call_nccl(ncclGetUniqueId, &id);
     id = group.all_gather({"starting NCCL"}, id).front();
-    nccl_.call(nccl_.ncclCommInitRank, &communicator_, group.size(), id, group.rank());
+    call_nccl(ncclCommInitRank, &communicator_, group.size(), id, group.rank());
   }
 
   ~NcclChannel() override {
     cuda_backend::clean_up_on(main_.device(), [&] {
       static_cast<void>(cudaStreamSynchronize(stream_.get()));
-      nccl_.call(nccl_.ncclCommDestroy, communicator_);
+      call_nccl(ncclCommDestroy, communicator_);
     });
   }
 
@@ -117,22 +99,21 @@ class NcclChannel final : public Channel {
   // Makes `follower` wait for what `leader` has been given so far.
   void follow(cudaStream_t leader, cudaStream_t follower) const {
     check(cudaEventRecord(event_.get(), leader), ordering);
-    check(cudaStreamWaitEvent(follower, event_.get()), ordering);
+    check(cudaStreamWaitEvent(follower, event_.get(), 0), ordering);
   }
 
   void enqueue(const Transfer& transfer) const {
     const Value& array = *transfer.array;
     const auto count = static_cast<std::size_t>(array.numel());
     if (transfer.how == Collective::broadcast) {
-      return nccl_.call(nccl_.ncclBroadcast, array.data(), array.data(),
-                        count * size_of(array.dtype), ncclUint8, 0, communicator_, stream_.get());
+      return call_nccl(ncclBroadcast, array.data(), array.data(), count * size_of(array.dtype),
+                       ncclUint8, 0, communicator_, stream_.get());
     }
-    nccl_.call(nccl_.ncclAllReduce, array.data(), array.data(), count, nccl_type(array.dtype),
-               transfer.how == Collective::sum ? ncclSum : ncclMax, communicator_, stream_.get());
+    call_nccl(ncclAllReduce, array.data(), array.data(), count, nccl_type(array.dtype),
+              transfer.how == Collective::sum ? ncclSum : ncclMax, communicator_, stream_.get());
   }
 
   ProcessGroup& group_;
-  Nccl nccl_;
   cuda_backend::SharedStream& main_;
   cuda_backend::Stream stream_ = make_urgent_stream();
   cuda_backend::Event event_ = cuda_backend::make_event();
@@ -156,10 +137,10 @@ std::unique_ptr<Channel> make_nccl_channel(ProcessGroup& group, Device gpu) {
   std::sort(gpus.begin(), gpus.end());
   if (std::adjacent_find(gpus.begin(), gpus.end()) != gpus.end()) return nullptr;
 
-  const std::optional<Nccl> nccl = Nccl::load();
-  if (group.rendezvous({"looking for NCCL"}, nccl ? 0 : 1) != 0) return nullptr;
+  if (group.rendezvous({"looking for NCCL"}, nccl_library().is_available() ? 0 : 1) != 0)
+    return nullptr;
   const cuda_backend::CurrentDevice current(gpu.index);
-  return std::make_unique<NcclChannel>(group, *nccl, gpu);
+  return std::make_unique<NcclChannel>(group, gpu);
 }
 
 }  // namespace tapewind::detail

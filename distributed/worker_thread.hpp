@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/support/processors.hpp"
+#include "core/platform/processors.hpp"
 
 namespace tapewind::detail {
 

@@ -1,13 +1,17 @@
+if(MINGW)
+  enable_language(RC)
+endif()
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
-find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
-find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(PCRE2_INCLUDE_DIR pcre2.h)
+find_library(PCRE2_LIBRARY pcre2-8)
 mark_as_advanced(PCRE2_INCLUDE_DIR PCRE2_LIBRARY)
 
 add_library(tapewind_example_common STATIC
   common/curves.cpp common/digit.cpp common/metrics.cpp common/plot.cpp common/program.cpp
   common/progress.cpp common/ranks.cpp common/saving.cpp common/text.cpp)
 tapewind_set_warnings(tapewind_example_common)
+tapewind_optimise_lightly(tapewind_example_common)
 target_link_libraries(tapewind_example_common PUBLIC tapewind::distributed PRIVATE CLI11::CLI11)
 # CLI11 takes long to optimise, and runs once.
 set_source_files_properties(common/program.cpp PROPERTIES COMPILE_OPTIONS -O0)
@@ -17,10 +21,15 @@ function(tapewind_add_example name)
   add_executable(tapewind-${name} ${name}.cpp ${ARGN})
   tapewind_set_warnings(tapewind-${name})
   target_link_libraries(tapewind-${name} PRIVATE tapewind_example_common)
+  if(MINGW)
+    target_sources(tapewind-${name} PRIVATE common/utf8.rc)
+  elseif(WIN32)
+    target_sources(tapewind-${name} PRIVATE common/utf8.manifest)
+  endif()
   if(NOT TAPEWIND_INSTALL)
     return()
   endif()
-  # CUDA's libraries are often outside the loader's own path, and so may ours be.
+  # The libraries may be outside the loader's own path.
   set_target_properties(tapewind-${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
     INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
   install(TARGETS tapewind-${name})
@@ -38,9 +47,11 @@ tapewind_add_example(rnn)
 tapewind_add_example(softmax)
 tapewind_add_example(synth)
 
-tapewind_add_example(gpt2 common/tokenizer.cpp)
-target_include_directories(tapewind-gpt2 SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(tapewind-gpt2 PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})
+if(PCRE2_INCLUDE_DIR AND PCRE2_LIBRARY)
+  tapewind_add_example(gpt2 common/tokenizer.cpp)
+  target_include_directories(tapewind-gpt2 SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
+  target_link_libraries(tapewind-gpt2 PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})
+endif()
 
 # The language models carry the documentation as their default text, so that they need no file once
 # installed.

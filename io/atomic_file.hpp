@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdio>
 #include <filesystem>
-#include <memory>
 #include <string_view>
+
+#include "core/platform/system.hpp"
 
 namespace tapewind::detail {
 
@@ -24,7 +24,7 @@ class AtomicFile {
  private:
   std::filesystem::path target_;
   std::filesystem::path draft_;  // Empty while it has no name, and once committed.
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+  platform::File file_;
 };
 
 }  // namespace tapewind::detail

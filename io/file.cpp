@@ -1,6 +1,5 @@
 #include "io/file.hpp"
 
-#include <sys/stat.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -8,6 +7,15 @@
 #include <system_error>
 
 namespace tapewind::detail {
+
+std::string to_utf8(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+std::filesystem::path from_utf8(std::string_view text) {
+  return std::u8string(text.begin(), text.end());
+}
 
 void refuse_for_errno(const char* verb) {
   const std::string cause = std::generic_category().message(errno);
@@ -50,12 +58,16 @@ std::string SizedInput::read(std::uint64_t count) {
   return bytes;
 }
 
-SizedFile::SizedFile(const std::filesystem::path& path)
-    : file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
-  struct stat status {};
-  if (!file_ || fstat(fileno(file_.get()), &status) != 0) refuse_for_errno("read");
-  if (!S_ISREG(status.st_mode)) fail("is a folder, pipe or device, not a file");
-  remaining_ = static_cast<std::uint64_t>(status.st_size);
+SizedFile::SizedFile(const std::filesystem::path& path) {
+  std::error_code cause;
+  const std::filesystem::file_status kind = std::filesystem::status(path, cause);
+  if (exists(kind) && !is_regular_file(kind)) fail("is a folder, pipe or device, not a file");
+  file_ = platform::open_to_read(path);
+  // Of the file that is open, since a save may replace the one that has the name.
+  const std::optional<std::uint64_t> size =
+      file_ ? platform::size_of_file(file_.get()) : std::nullopt;
+  if (!size) refuse_for_errno("read");
+  remaining_ = *size;
   start_ = read(std::min<std::uint64_t>(remaining_, 64));
   remaining_ += start_.size();
   std::rewind(file_.get());
@@ -75,7 +87,11 @@ void SizedFile::fill(std::span<std::byte> bytes) {
 
 // zlib passes a file that is not gzipped through as it is.
 UnpackedFile::UnpackedFile(const std::filesystem::path& path)
+#if defined(_WIN32)
+    : file_(gzopen_w(path.c_str(), "rb"), gzclose) {
+#else
     : file_(gzopen(path.c_str(), "rbe"), gzclose) {
+#endif
   if (!file_) refuse_for_errno("read");
   std::error_code unknown;
   const std::uintmax_t size = std::filesystem::file_size(path, unknown);

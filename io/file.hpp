@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <new>
@@ -10,11 +9,16 @@
 #include <string>
 #include <string_view>
 
+#include "core/platform/system.hpp"
 #include "core/support/fail.hpp"
 
 struct gzFile_s;
 
 namespace tapewind::detail {
+
+// On Windows, a path's own conversions use the local code page, and may throw.
+std::string to_utf8(const std::filesystem::path& path);
+std::filesystem::path from_utf8(std::string_view text);
 
 // Calls `work`, and puts the file's name before any error that it throws.
 template <class Work>
@@ -22,12 +26,12 @@ auto naming_file(const std::filesystem::path& path, Work work) {
   try {
     return work();
   } catch (const OutOfMemory& error) {
-    throw OutOfMemory(path.string() + ": " + error.what());
+    throw OutOfMemory(to_utf8(path) + ": " + error.what());
   } catch (const Error& error) {
     const std::string_view cause = error.what();
-    fail("{}{} {}", path.string(), cause.starts_with("line ") ? "," : ":", cause);
+    fail("{}{} {}", to_utf8(path), cause.starts_with("line ") ? "," : ":", cause);
   } catch (const std::bad_alloc&) {
-    throw OutOfMemory(path.string() + ": does not fit in memory");
+    throw OutOfMemory(to_utf8(path) + ": does not fit in memory");
   }
 }
 
@@ -69,7 +73,7 @@ class SizedFile final : public SizedInput {
  private:
   void fill(std::span<std::byte> bytes) override;
 
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  platform::File file_;
   std::string start_;
 };
 

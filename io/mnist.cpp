@@ -39,7 +39,7 @@ std::optional<fs::path> find_file(const fs::path& folder, const std::string& nam
 
 fs::path require_file(const fs::path& folder, const std::string& name) {
   const std::optional<fs::path> path = find_file(folder, name);
-  if (!path) fail("{}: is missing, and so is {}.gz", (folder / name).string(), name);
+  if (!path) fail("{}: is missing, and so is {}.gz", detail::to_utf8(folder / name), name);
   return *path;
 }
 
@@ -48,10 +48,12 @@ Examples examples_from_bytes(const Tensor& images, const Tensor& labels) {
 }
 
 Examples read_idx_pair(const fs::path& folder, const std::string& part) {
-  const std::string image_file = require_file(folder, part + "-images-idx3-ubyte").string();
-  const std::string label_file = require_file(folder, part + "-labels-idx1-ubyte").string();
-  const Tensor images = detail::read_idx(image_file);
-  const Tensor labels = detail::read_idx(label_file);
+  const fs::path image_path = require_file(folder, part + "-images-idx3-ubyte");
+  const fs::path label_path = require_file(folder, part + "-labels-idx1-ubyte");
+  const Tensor images = detail::read_idx(image_path);
+  const Tensor labels = detail::read_idx(label_path);
+  const std::string image_file = detail::to_utf8(image_path);
+  const std::string label_file = detail::to_utf8(label_path);
 
   if (images.ndim() != 3 || images.size(1) != side || images.size(2) != side) {
     fail("{}: has the shape {}, but images are [n, 28, 28]{}", image_file, images.shape(),
@@ -129,7 +131,7 @@ Examples read_csv_file(const fs::path& folder, const std::string& name) {
 
 Mnist load_mnist(const fs::path& folder) {
   if (std::error_code cause; !fs::is_directory(folder, cause)) {
-    fail("{}: {}; give the folder that holds MNIST's files", folder.string(),
+    fail("{}: {}; give the folder that holds MNIST's files", detail::to_utf8(folder),
          cause ? cause.message() : "is not a folder");
   }
   const auto count_present = [&](std::initializer_list<const char*> names) {
@@ -143,7 +145,7 @@ Mnist load_mnist(const fs::path& folder) {
     fail(
         "{}: holds neither train-images-idx3-ubyte and the three other IDX files, nor "
         "mnist_train.csv and mnist_test.csv",
-        folder.string());
+        detail::to_utf8(folder));
   }
   // The more complete of the two sets is the one meant.
   if (idx_files >= 2 * csv_files) {

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-BELOW_VALUES = ["core/support", "core/instructions"]
+BELOW_VALUES = ["core/platform", "core/support", "core/instructions"]
 OP_FAMILIES = ["conversion", "creation", "elementwise", "linalg", "reductions", "signal"]
 NN_JOBS = ["data", "modules", "optim"]
 # Each may use those before it.
@@ -15,14 +15,15 @@ CUDA_LAYERS = [
 ]
 # What each layer may include besides itself. A folder stands for all those within it.
 MAY_USE: dict[str, set[str]] = {
-    "core/support": set(),
+    "core/platform": set(),
+    "core/support": {"core/platform"},
     "core/instructions": {"core/support"},
     "core/values": {"core/support", "core/instructions"},
     "core/tape": {"core"},
     "backends": {"core", "backends"},
     "backends/cpu": {"core", "backends/cpu"},
     "backends/cpu/kernels": {"core/instructions"},
-    "backends/cpu/runtime": {"core/support", "backends/cpu/kernels"},
+    "backends/cpu/runtime": {"core/platform", "core/support", "backends/cpu/kernels"},
     "backends/cpu/lowering": {*BELOW_VALUES, "backends/cpu/kernels", "backends/cpu/runtime"},
     "backends/cpu/linalg": {
         *BELOW_VALUES,

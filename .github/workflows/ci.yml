@@ -65,3 +65,44 @@ jobs:
           restore-keys: ccache-ubuntu-
       - run: scripts/run tutorial
       - run: scripts/test
+
+  arm:
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: scripts/test
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: brew install cli11 eigen fast_float fmt googletest libzip ninja nlohmann-json pcre2 protozero
+      - run: cmake --preset cpu -DCMAKE_UNITY_BUILD=ON
+      - run: cmake --build --preset cpu
+      - run: ctest --preset cpu --parallel 3 --no-tests=error
+
+  windows:
+    runs-on: windows-2025
+    timeout-minutes: 90
+    defaults:
+      run:
+        shell: msys2 {0}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: msys2/setup-msys2@v2
+        with:
+          msystem: UCRT64
+          pacboy: >-
+            cli11:p cmake:p eigen3:p fast_float:p fmt:p gcc:p gtest:p libzip:p ninja:p
+            nlohmann-json:p pcre2:p zlib:p
+      - run: cmake --preset cpu -DCMAKE_UNITY_BUILD=ON
+      - run: cmake --build --preset cpu
+      - run: ctest --preset cpu --parallel 4 --no-tests=error

@@ -7,11 +7,8 @@
 #include "backends/cpu/lowering/execute.hpp"
 #include "backends/cpu/plan/plan.hpp"
 #include "backends/cpu/runtime/meter.hpp"
+#include "core/platform/system.hpp"
 #include "core/support/pool.hpp"
-
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
 
 namespace tapewind::detail::cpu_backend {
 namespace {
@@ -32,9 +29,7 @@ class CpuBackend final : public Backend {
   }
   void release_spare_memory() override {
     pool::release_spare_blocks();
-#if defined(__GLIBC__)
-    malloc_trim(0);  // Or small blocks stay with malloc.
-#endif
+    platform::trim_heap();
   }
   MemoryUsage memory_usage() override { return meter::read(); }
   void reset_peak_memory() override { meter::reset_peak(); }

@@ -18,10 +18,7 @@ std::string_view setting(const char* name) {
 // The machine's GPUs, each started when it is first asked for.
 class Machine {
  public:
-  Machine()
-      : status_(cudaGetDeviceCount(&count_)),
-        gpus_(status_ == cudaSuccess ? static_cast<std::size_t>(count_) : 0) {
-    if (status_ != cudaSuccess) static_cast<void>(cudaGetLastError());
+  Machine() : gpus_(count_gpus()) {
     for (int index = 0; index < count(); ++index) {
       if (architecture_of(index) >= oldest_architecture()) usable_.push_back(index);
     }
@@ -46,6 +43,15 @@ class Machine {
   }
 
  private:
+  std::size_t count_gpus() {
+    if (!cudart_library().is_available()) return 0;
+    int count = 0;
+    status_ = cudaGetDeviceCount(&count);
+    if (status_ == cudaSuccess) return static_cast<std::size_t>(count);
+    static_cast<void>(cudaGetLastError());
+    return 0;
+  }
+
   int count() const { return static_cast<int>(gpus_.size()); }
 
   [[noreturn]] void refuse(int index) const {
@@ -53,15 +59,18 @@ class Machine {
       fail("device: there is no cuda:{}; this machine's GPUs are numbered from 0 to {}", index,
            count() - 1);
     }
-    const char* reason =
-        status_ == cudaErrorInsufficientDriver
-            ? "there is no NVIDIA driver, or it is too old for CUDA 13"
-            : cudaGetErrorString(status_ == cudaSuccess ? cudaErrorNoDevice : status_);
-    fail("device: cuda:{} is not available: {}; use cpu()", index, reason);
+    fail("device: cuda:{} is not available: {}; use cpu()", index, reason_for_none());
   }
 
-  int count_ = 0;
-  cudaError_t status_;
+  std::string reason_for_none() const {
+    if (!cudart_library().is_available()) return cudart_library().error();
+    if (status_ != cudaErrorInsufficientDriver)
+      return cudaGetErrorString(status_ == cudaSuccess ? cudaErrorNoDevice : status_);
+    return fmt::format("there is no NVIDIA driver, or it is too old for CUDA {}",
+                       CUDART_VERSION / 1000);
+  }
+
+  cudaError_t status_ = cudaSuccess;
   std::vector<int> usable_;
   std::mutex starting_;
   std::vector<std::atomic<Gpu*>> gpus_;

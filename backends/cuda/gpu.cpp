@@ -102,7 +102,11 @@ bool Gpu::prefers_channels_last(const ConvolutionCase& work) {
   return cuda_backend::prefers_channels_last(work, executor_.target());
 }
 
-bool Gpu::attends(DType dtype, int64_t width) {
+bool Gpu::attends(DType dtype, int64_t width, int64_t scores) {
+  // Without tensor cores, a small case leaves most of the GPU idle, and plain products do not.
+  constexpr int64_t most_stored_scores = 1 << 21;
+  if (!is_half(dtype) && scores <= most_stored_scores && executor_.target().route != Route::own)
+    return false;
   return fits_attention_kernels(dtype, width, executor_.target());
 }
 

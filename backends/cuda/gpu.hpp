@@ -39,7 +39,7 @@ class Gpu final : public Backend {
   }
   bool has_tensor_cores() const override { return true; }
   bool prefers_channels_last(const ConvolutionCase& work) override;
-  bool attends(DType dtype, int64_t width) override;
+  bool attends(DType dtype, int64_t width, int64_t scores) override;
   std::optional<int64_t> reserve_size(const Recurrent& layer, DType compute,
                                       const RecurrentSizes& sizes) override;
 

@@ -118,7 +118,11 @@ def main() -> None:
 
     rows = []
     for trial, our_times in zip(trials, time_ours(trials, options), strict=True):
-        their_times = time_pytorch(trial, options.device)
+        try:
+            their_times = time_pytorch(trial, options.device)
+        except RuntimeError as error:
+            print(f"{trial.name()} is left out, since PyTorch fails: {str(error).splitlines()[0]}")
+            continue
         for name, ours, theirs in zip(PASSES, our_times, their_times, strict=False):
             rows.append((ours / theirs, f"{trial.name()} {name}", ours, theirs))
     print(f"{'':64} {'ours, us':>10} {'PyTorch':>10} {'ratio':>7}")

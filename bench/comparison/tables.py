@@ -13,7 +13,7 @@ def format_ratio(value: float | None, goal: float | None = None) -> str:
         return "-"
     if goal is None:
         return f"{value:.2f}×"
-    return f"{value:.2f}× ({'meets' if value >= goal else '**misses**'} {goal:.2g})"
+    return f"{value:.2f}× ({'meets' if value >= goal else '**misses**'} {goal:.3g})"
 
 
 def markdown(rows: list[list[str]]) -> str:

@@ -150,7 +150,9 @@ WORKLOADS: dict[str, list[Callable[[], Program]]] = {
         )
     },
 }
-WORKLOADS |= {f"{name}_compiled": WORKLOADS[name] for name in ("pendulum", "kalman", "scalar_ode", "maml")}
+WORKLOADS |= {
+    f"{name}_compiled": WORKLOADS[name] for name in ("pendulum", "kalman", "scalar_ode", "maml")
+}
 
 
 def main() -> None:

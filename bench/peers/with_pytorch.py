@@ -254,8 +254,10 @@ def main() -> None:
         if device == "cuda":
             torch.cuda.synchronize()
 
+    # First, since compiling frees memory that graphs leave behind, which would lower their peaks.
     for name in workloads:
         torch_real_models.measure(name, device, wait)
+    for name in workloads:
         if setup := (MANY_KERNELS | FEW_KERNELS).get(name):
             torch.manual_seed(0)
             step = setup(device)

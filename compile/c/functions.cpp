@@ -33,7 +33,8 @@ static inline float $_float_of(uint32_t bits) {
 /* For least < 0 < most. NaN becomes one of them. */
 static inline float $_clamp(float x, float least, float most) {
   const int32_t given = (int32_t)$_bits_of(x), top = (int32_t)$_bits_of(most);
-  const uint32_t capped = (uint32_t)(given < top ? given : top), bottom = $_bits_of(least);
+  const int32_t lesser = given < top ? given : top;
+  const uint32_t capped = (uint32_t)lesser, bottom = $_bits_of(least);
   return $_float_of(capped < bottom ? capped : bottom);
 }
 
@@ -188,7 +189,7 @@ std::string Code::call(Fn fn, DType dtype, const Index& operands) {
     return fmt::format("{}{}({})", name, dtype == DType::float32 ? "f" : "",
                        fmt::join(operands, ", "));
   };
-  const std::string negated =
+  std::string negated =
       is_real ? fmt::format("-({})", a) : fmt::format("(int64_t)(0 - (uint64_t){})", a);
   switch (fn) {
     case Fn::negate:

@@ -311,7 +311,7 @@ class KernelWriter {
   }
 
   std::string position(Sliding sliding, const std::string& window, const std::string& element) {
-    const std::string name = code_.new_name("a");
+    std::string name = code_.new_name("a");
     code_.line("const long {} = {}{};", name,
                plus(times(window, sliding.stride), times(element, sliding.dilation)),
                sliding.padding != 0 ? fmt::format(" - {}", sliding.padding) : "");

@@ -37,9 +37,9 @@ constexpr std::string_view taken_names =
     "NAN|INFINITY|NULL|.*_t|_.*|work|(input|output)_[0-9]+";
 
 std::string function_name_for(const std::filesystem::path& path) {
-  std::string name = path.stem().string();
+  std::string name = to_utf8(path.stem());
   if (path.extension() != ".c")
-    fail("save_c: the file is \"{}\", but its name must end in .c", path.filename().string());
+    fail("save_c: the file is \"{}\", but its name must end in .c", to_utf8(path.filename()));
   if (name.size() > 200 || !std::regex_match(name, std::regex("[A-Za-z_][A-Za-z0-9_]*"))) {
     fail(
         "save_c: \"{}\" is no C identifier, so the function cannot have the file's name; use "

@@ -70,6 +70,7 @@ Address address_by_turn(Code& code, const std::vector<Address>& addresses,
   if (pieces > 3 && std::all_of(addresses.begin(), addresses.end(),
                                 [&](const Address& each) { return each.array == first.array; })) {
     std::vector<std::string> offsets;
+    offsets.reserve(addresses.size());
     for (const Address& each : addresses) offsets.push_back(std::to_string(each.offset));
     expression = first.array + " + " + code.table(DType::int32, offsets) + "[t]";
   }
@@ -80,6 +81,7 @@ Address address_by_turn(Code& code, const std::vector<Address>& addresses,
 
 std::string number_by_turn(Code& code, const std::vector<Operand>& numbers, DType dtype) {
   std::vector<std::string> literals;
+  literals.reserve(numbers.size());
   for (const Operand& number : numbers) literals.push_back(literal(number, dtype));
   if (std::count(literals.begin(), literals.end(), literals[0]) == std::ssize(literals))
     return literals[0];

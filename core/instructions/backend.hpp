@@ -106,8 +106,8 @@ class Backend {
   virtual bool has_tensor_cores() const { return false; }
   // The case is contiguous, and its operands have no addresses.
   virtual bool prefers_channels_last(const ConvolutionCase& work) = 0;
-  // Whether it has kernels for Attention with heads that are at most this wide.
-  virtual bool attends(DType /*dtype*/, int64_t /*width*/) { return true; }
+  // Whether Attention is to be one instruction, with heads at most this wide and so many scores.
+  virtual bool attends(DType /*dtype*/, int64_t /*width*/, int64_t /*scores*/) { return true; }
 
   // How many elements (at least 1) of the compute type a Recurrent instruction keeps for its
   // backward pass; nothing if this device has no kernel for the case.

@@ -5,11 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include "core/platform/system.hpp"
 #include "core/support/shortage.hpp"
-
-#if defined(__linux__)
-#include <sys/mman.h>
-#endif
 
 namespace tapewind::detail::pool {
 namespace {
@@ -26,7 +23,11 @@ constexpr std::size_t least_large_bytes = 2 * huge_page;
 constinit thread_local std::size_t growth = 0;
 constinit thread_local bool thread_is_ending = false;
 
-constinit std::mutex large_blocks_mutex;
+// Never destroyed, since tensors may outlive `main`.
+std::mutex& large_blocks_mutex() {
+  static std::mutex& mutex = *new std::mutex;
+  return mutex;
+}
 constinit FreeLists large_blocks{};
 
 // Held back so that there is room to word the error. It is never touched, so it takes no pages.
@@ -37,7 +38,8 @@ bool is_large(std::size_t bytes) { return rounded(bytes) >= least_large_bytes; }
 
 void free_all(FreeLists& lists) {
   for (FreeList& list : lists) {
-    while (list.first != nullptr) std::free(std::exchange(list.first, list.first->next));
+    while (list.first != nullptr)
+      platform::free_aligned(std::exchange(list.first, list.first->next));
   }
 }
 
@@ -60,19 +62,8 @@ struct ThreadEnd {
   }
 };
 
-void* aligned_block(std::size_t bytes, std::size_t aligned_to) {
-  void* block = nullptr;
-  const bool fills_a_huge_page = bytes >= huge_page;
-  if (posix_memalign(&block, fills_a_huge_page ? huge_page : aligned_to, bytes) != 0)
-    return nullptr;
-#if defined(__linux__)
-  if (fills_a_huge_page) madvise(block, bytes, MADV_HUGEPAGE);
-#endif
-  return block;
-}
-
 void* take_large_block(std::size_t bytes) {
-  const std::lock_guard lock(large_blocks_mutex);
+  const std::lock_guard lock(large_blocks_mutex());
   FreeBlock*& first = large_blocks[size_class(bytes)].first;
   return first != nullptr ? std::exchange(first, first->next) : nullptr;
 }
@@ -84,11 +75,11 @@ void* allocate_from_system(std::size_t bytes, std::size_t aligned_to) {
   if (reserve.load(std::memory_order_relaxed) == nullptr) {
     std::free(reserve.exchange(std::malloc(huge_page)));
   }
-  void* block = aligned_block(bytes, aligned_to);
+  void* block = platform::allocate_aligned(bytes, aligned_to);
   if (block == nullptr) {
     release_plan_memory();
     release_spare_blocks();
-    block = aligned_block(bytes, aligned_to);
+    block = platform::allocate_aligned(bytes, aligned_to);
   }
   if (block == nullptr) {
     std::free(reserve.exchange(nullptr));
@@ -112,14 +103,14 @@ void* allocate_elsewhere(std::size_t bytes) {
 }
 
 void release_elsewhere(void* block, std::size_t bytes) noexcept {
-  if (!keeps_blocks || !is_large(bytes)) return std::free(block);
-  const std::lock_guard lock(large_blocks_mutex);
+  if (!keeps_blocks || !is_large(bytes)) return platform::free_aligned(block);
+  const std::lock_guard lock(large_blocks_mutex());
   FreeBlock*& first = large_blocks[size_class(bytes)].first;
   first = new (block) FreeBlock{first};
 }
 
 std::size_t spare_bytes() {
-  const std::lock_guard lock(large_blocks_mutex);
+  const std::lock_guard lock(large_blocks_mutex());
   return slabs::spare_bytes() + bytes_in(free_lists) + bytes_in(large_blocks);
 }
 
@@ -127,7 +118,7 @@ void release_spare_blocks() noexcept {
   slabs::release_spare_slabs();
   free_all(free_lists);
   growth = 0;
-  const std::lock_guard lock(large_blocks_mutex);
+  const std::lock_guard lock(large_blocks_mutex());
   free_all(large_blocks);
 }
 

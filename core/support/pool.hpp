@@ -98,6 +98,7 @@ struct Pooled {
 template <class T>
 struct PoolAllocator {
   using value_type = T;
+  using propagate_on_container_move_assignment = std::true_type;
   static constexpr std::size_t element_bytes = sizeof(std::array<T, 1>);
 
   PoolAllocator() = default;

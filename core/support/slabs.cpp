@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "core/platform/system.hpp"
 #include "core/support/pool.hpp"
 
 namespace tapewind::detail::slabs {
@@ -16,7 +17,11 @@ namespace {
 constexpr std::uint32_t usable_bytes = slab_bytes - 64;
 constexpr std::uint32_t bytes_cut_at_once = 4096;
 
-constinit std::mutex idle_heaps_mutex;
+// Never destroyed, since tensors may outlive `main`.
+std::mutex& idle_heaps_mutex() {
+  static std::mutex& mutex = *new std::mutex;
+  return mutex;
+}
 constinit Heap* idle_heaps = nullptr;
 constinit thread_local bool has_given_up_heap = false;
 
@@ -46,12 +51,12 @@ void take_back_from_others(Heap& heap) {
 
 void free_empty_slabs(Heap& heap) {
   take_back_from_others(heap);
-  while (heap.empty != nullptr) std::free(std::exchange(heap.empty, heap.empty->next));
+  while (heap.empty != nullptr) platform::free_aligned(std::exchange(heap.empty, heap.empty->next));
   heap.empty_count = 0;
 }
 
 void take_heap() {
-  const std::lock_guard lock(idle_heaps_mutex);
+  const std::lock_guard lock(idle_heaps_mutex());
   own_heap = idle_heaps != nullptr ? std::exchange(idle_heaps, idle_heaps->next_idle)
                                    : new (pool::allocate_from_system(sizeof(Heap), alignof(Heap)))
                                          Heap;
@@ -59,7 +64,7 @@ void take_heap() {
 
 void give_up_heap() noexcept {
   free_empty_slabs(*own_heap);
-  const std::lock_guard lock(idle_heaps_mutex);
+  const std::lock_guard lock(idle_heaps_mutex());
   own_heap->next_idle = std::exchange(idle_heaps, own_heap);
   own_heap = &no_heap;
 }
@@ -155,7 +160,7 @@ std::size_t spare_bytes() { return own_heap->empty_count * slab_bytes; }
 void release_spare_slabs() noexcept {
   Heap* const own = own_heap;
   if (own != &no_heap) free_empty_slabs(*own);
-  const std::unique_lock lock(idle_heaps_mutex, std::try_to_lock);  // This thread may have it.
+  const std::unique_lock lock(idle_heaps_mutex(), std::try_to_lock);  // This thread may have it.
   if (!lock) return;
   for (Heap* idle = idle_heaps; idle != nullptr; idle = idle->next_idle)
     free_empty_slabs(*(own_heap = idle));

@@ -1,6 +1,10 @@
 #include "progress.hpp"
 
+#if defined(_WIN32)
+#include <io.h>
+#else
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <cinttypes>
@@ -31,7 +35,7 @@ Progress::Progress(const Recipe& recipe, tapewind::nn::Module& model, int64_t st
     : epochs_(recipe.epochs),
       steps_per_epoch_(steps_per_epoch),
       device_(model.parameters().front().device()),
-      on_terminal_(isatty(STDOUT_FILENO) != 0),
+      on_terminal_(isatty(fileno(stdout)) != 0),
       saving_(recipe.files, model, with_own_parts(rest), [this] { tally_.pool(); }),
       curves_(world().is_first() ? recipe.files.curves : CurveFiles(), empty_table()) {
   std::printf("training on %s, %" PRId64 " steps per epoch\n", to_string(device_).c_str(),

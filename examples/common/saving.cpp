@@ -14,10 +14,10 @@ namespace {
 volatile std::sig_atomic_t signal_caught = 0;
 
 void catch_once(int signal) {
-  struct sigaction action {};
-  action.sa_handler = [](int caught) { signal_caught = caught; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  sigaction(signal, &action, nullptr);
+  std::signal(signal, [](int caught) {
+    signal_caught = caught;
+    std::signal(caught, SIG_DFL);
+  });
 }
 
 [[noreturn]] void diverge(const std::string& symptom) {

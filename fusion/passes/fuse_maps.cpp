@@ -29,7 +29,8 @@ class MapFuser {
       }
       // A source that serves nobody else can wait for its reader.
       for (const Id source : sources) {
-        if (serves_only(source, merged)) merge(merged, {&source, 1}, depths_[merged]);
+        if (serves_only(source, merged) && is_cheap_to_delay(source))
+          merge(merged, {&source, 1}, depths_[merged]);
       }
     }
   }
@@ -59,6 +60,16 @@ class MapFuser {
       return output.is_array() &&
              uses_[output.array] == uses_by(graph_.nodes[reader], output.array);
     });
+  }
+
+  // A weight's gradient that waited for its update would keep a whole batch of activations alive.
+  bool is_cheap_to_delay(Id source) const {
+    constexpr std::size_t most_kept = std::size_t{1} << 20;
+    const GraphNode& node = graph_.nodes[source];
+    std::size_t kept = 0;
+    node.for_each_dependency(
+        [&](Id array) { kept += producers_[array] != no_id ? graph_.arrays[array].bytes : 0; });
+    return node.is<Map>() || kept <= most_kept + graph_.arrays[node.outputs[0].array].bytes;
   }
 
   // Merges all of `sources` with `reader`, or none. `reader` then names the merged node, which

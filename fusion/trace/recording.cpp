@@ -137,7 +137,10 @@ void Recording::add(const Action& action, Inputs inputs, Outputs outputs) {
   unchecked_bytes_ = 0;
   std::size_t retained = 0;
   for (const Ref<Buffer>& input : inputs_) retained += input->has_one_holder() ? input->bytes() : 0;
-  return retained >= most_retained_bytes;
+  // A result that is waiting has no memory yet, so an updated weight is no more than it was.
+  std::size_t spared = 0;
+  for_each_held_result([&](const Buffer& result) { spared += result.bytes(); });
+  return retained >= most_retained_bytes + spared;
 }
 
 // Nearly all are null by the end of a step, and are passed over a group at a time.

@@ -1,8 +1,9 @@
 #include "io/csv/numbers.hpp"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <tuple>
 
 #include "io/csv/records.hpp"
@@ -102,7 +103,7 @@ std::optional<double> plain_number(std::string_view cell) {
   }
   double number = 0;
   const char* const end = cell.data() + cell.size();
-  const auto parsed = std::from_chars(cell.data(), end, number);
+  const auto parsed = fast_float::from_chars(cell.data(), end, number);
   if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
   return negative ? -number : number;
 }

@@ -65,7 +65,8 @@ StateDict read_single_file(const std::filesystem::path& path) {
 
 StateDict read_shards(const std::filesystem::path& folder, const Shards& shards) {
   const auto with_shard = [&](const std::filesystem::path& shard, auto work) {
-    return naming_file("shard " + excerpt(shard.string()), [&] { return work(folder / shard); });
+    return naming_file(from_utf8("shard " + excerpt(to_utf8(shard))),
+                       [&] { return work(folder / shard); });
   };
   // A download that was cut off is found before gigabytes are read.
   for (const auto& [shard, names] : shards) {
@@ -78,7 +79,7 @@ StateDict read_shards(const std::filesystem::path& folder, const Shards& shards)
     StateDict found = with_shard(shard, read_single_file);
     for (const std::string& name : names) {
       if (!found.contains(name)) {
-        fail("lists tensor {} in {}, which lacks it", excerpt(name), excerpt(shard.string()));
+        fail("lists tensor {} in {}, which lacks it", excerpt(name), excerpt(to_utf8(shard)));
       }
       tensors[name] = found[name];
     }

@@ -35,8 +35,9 @@ nlohmann::json parse_weight_map(const std::string& text) {
 
 // A link is followed wherever it leads, since the model hub's cache is made of them.
 fs::path shard_path(const std::string& name) {
-  fs::path path = fs::path(name).lexically_normal();
-  if (path.empty() || path.is_absolute() || *path.begin() == ".." || name.find('\0') != name.npos) {
+  fs::path path = from_utf8(name).lexically_normal();
+  if (path.empty() || path.has_root_path() || *path.begin() == ".." ||
+      name.find('\0') != name.npos) {
     fail("names the shard {}, which is not within its folder", excerpt(name));
   }
   return path;
@@ -46,7 +47,7 @@ std::set<std::string> visible_names_in(const fs::path& folder) {
   std::set<std::string> names;
   std::error_code error;
   for (fs::directory_iterator at(folder, error); at != end(at); at.increment(error)) {
-    if (std::string name = at->path().filename(); !name.starts_with('.'))
+    if (std::string name = to_utf8(at->path().filename()); !name.starts_with('.'))
       names.insert(std::move(name));
   }
   if (error) fail("cannot be read: {}", error.message());

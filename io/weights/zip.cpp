@@ -1,9 +1,10 @@
 #include "io/weights/zip.hpp"
 
-#include <dlfcn.h>
 #include <zip.h>
 
 #include <algorithm>
+
+#include "core/support/import.hpp"
 
 namespace tapewind::detail {
 namespace {
@@ -14,32 +15,20 @@ constexpr std::uint64_t deflate_ratio = 1032;
 constexpr std::uint64_t plausible_ratio = 16;
 
 // It brings megabytes of OpenSSL with it, so only a program that reads an archive loads it.
-struct Libzip {
-  template <class Function>
-  Function* find(const char* name) const {
-    void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
-    if (symbol == nullptr) fail("needs libzip, which cannot be loaded: {}", dlerror());
-    return reinterpret_cast<Function*>(symbol);
-  }
-
-  void* library = dlopen(TAPEWIND_LIBZIP_FILE, RTLD_NOW | RTLD_LOCAL);
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
-#define TAPEWIND_FROM_LIBZIP(name) decltype(::name)* name = find<decltype(::name)>(#name)
-  TAPEWIND_FROM_LIBZIP(zip_discard);
-  TAPEWIND_FROM_LIBZIP(zip_fclose);
-  TAPEWIND_FROM_LIBZIP(zip_fopen_index);
-  TAPEWIND_FROM_LIBZIP(zip_fread);
-  TAPEWIND_FROM_LIBZIP(zip_get_num_entries);
-  TAPEWIND_FROM_LIBZIP(zip_open);
-  TAPEWIND_FROM_LIBZIP(zip_stat_index);
-  TAPEWIND_FROM_LIBZIP(zip_strerror);
-#undef TAPEWIND_FROM_LIBZIP
-};
-
-const Libzip& libzip() {
-  static const Libzip loaded;
-  return loaded;
+#if defined(TAPEWIND_LIBZIP_FILE)
+const LazyLibrary& libzip() {
+  static const LazyLibrary& library = *new LazyLibrary("libzip", TAPEWIND_LIBZIP_FILE);
+  return library;
 }
+TAPEWIND_IMPORT(libzip, zip_discard);
+TAPEWIND_IMPORT(libzip, zip_fclose);
+TAPEWIND_IMPORT(libzip, zip_fopen_index);
+TAPEWIND_IMPORT(libzip, zip_fread);
+TAPEWIND_IMPORT(libzip, zip_get_num_entries);
+TAPEWIND_IMPORT(libzip, zip_open);
+TAPEWIND_IMPORT(libzip, zip_stat_index);
+TAPEWIND_IMPORT(libzip, zip_strerror);
+#endif
 
 void require_readable(const zip_stat_t& member) {
   const std::string name = excerpt(member.name);
@@ -59,17 +48,17 @@ void require_readable(const zip_stat_t& member) {
 }  // namespace
 
 ZipArchive::ZipArchive(const std::filesystem::path& path)
-    : archive_(libzip().zip_open(path.c_str(), ZIP_RDONLY, nullptr), libzip().zip_discard) {
+    : archive_(zip_open(to_utf8(path).c_str(), ZIP_RDONLY, nullptr), zip_discard) {
   if (!archive_) fail("is a zip archive that is cut short, or whose directory is damaged");
   std::uint64_t packed_room = SizedFile(path).remaining();
   std::uint64_t unpacked_room =
       std::max<std::uint64_t>(UnpackedFile::most_unpacked_bytes, plausible_ratio * packed_room);
 
-  const auto count = static_cast<std::uint64_t>(libzip().zip_get_num_entries(archive_.get(), 0));
+  const auto count = static_cast<std::uint64_t>(zip_get_num_entries(archive_.get(), 0));
   for (std::uint64_t i = 0; i < count; ++i) {
     zip_stat_t member;
-    if (libzip().zip_stat_index(archive_.get(), i, 0, &member) != 0) {
-      fail("is damaged: {}", libzip().zip_strerror(archive_.get()));
+    if (zip_stat_index(archive_.get(), i, 0, &member) != 0) {
+      fail("is damaged: {}", zip_strerror(archive_.get()));
     }
     require_readable(member);
     if (member.comp_size > packed_room) fail("is damaged: its members are larger than it is");
@@ -87,19 +76,19 @@ ZipArchive::ZipArchive(const std::filesystem::path& path)
 }
 
 ZipArchive::Member::Member(zip* archive, const Entry& entry)
-    : file_(libzip().zip_fopen_index(archive, entry.index, 0), libzip().zip_fclose),
+    : file_(zip_fopen_index(archive, entry.index, 0), zip_fclose),
       has_checksum_(entry.has_checksum) {
-  if (!file_) fail("is damaged: {}", libzip().zip_strerror(archive));
+  if (!file_) fail("is damaged: {}", zip_strerror(archive));
   remaining_ = entry.size;
 }
 
 void ZipArchive::Member::fill(std::span<std::byte> bytes) {
-  if (libzip().zip_fread(file_.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) {
+  if (zip_fread(file_.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) {
     fail("is damaged, and does not unpack");
   }
   // libzip compares checksums when it is asked for more than there is.
   std::byte past_the_end{};
-  if (remaining_ == 0 && has_checksum_ && libzip().zip_fread(file_.get(), &past_the_end, 1) != 0) {
+  if (remaining_ == 0 && has_checksum_ && zip_fread(file_.get(), &past_the_end, 1) != 0) {
     fail("is damaged: its checksum is wrong");
   }
 }

@@ -1,5 +1,3 @@
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
@@ -10,17 +8,23 @@
 #include "core/tape/variable.hpp"
 #include "tapewind/nn/weights.hpp"
 
+#if __has_include(<cxxabi.h>)
+#include <cxxabi.h>
+#endif
+
 namespace tapewind::nn {
 namespace {
 
 // Without namespaces or template arguments.
 std::string type_name_of(const Module& module) {
-  const char* mangled = typeid(module).name();
+  std::string name = typeid(module).name();
+#if __has_include(<cxxabi.h>)
   const std::unique_ptr<char, decltype(&std::free)> readable(
-      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
-  std::string name = readable != nullptr ? readable.get() : mangled;
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  if (readable != nullptr) name = readable.get();
+#endif
   name = name.substr(0, name.find('<'));
-  return name.substr(name.rfind(':') + 1);
+  return name.substr(name.find_last_of(": ") + 1);
 }
 
 class Tabulator final : public Visitor {

@@ -1,6 +1,6 @@
 // Systems of equations, inverses and determinants. A matrix is factored once, off the tape, and the
 // rules of every order solve with those factors again.
-#include <cfloat>
+#include <limits>
 
 #include "ops/linalg/matrices.hpp"
 #include "tapewind/factories.hpp"
@@ -117,9 +117,10 @@ Tensor determinant_by(const Tensor& pivots, const Tensor& parity) {
 Tensor cofactors(const Tensor& a, const SignedLuFactors& factors) {
   if (a.numel() == 0) return a;
   const bool is_single = a.dtype() == DType::float32;
-  const Tensor rounding =
-      amax(abs(flatten(factors.lu, -2, -1)), -1, true) * (is_single ? FLT_EPSILON : DBL_EPSILON) +
-      (is_single ? 0x1p-120 : 0x1p-1000);
+  const Tensor rounding = amax(abs(flatten(factors.lu, -2, -1)), -1, true) *
+                              (is_single ? std::numeric_limits<float>::epsilon()
+                                         : std::numeric_limits<double>::epsilon()) +
+                          (is_single ? 0x1p-120 : 0x1p-1000);
   const Tensor pivots = diagonal(factors.lu);
   const Tensor nudges = where(eq(pivots, 0), rounding, 0);
   const ValueRef inverse =

@@ -1,5 +1,4 @@
 // Factorisations with orthogonal factors, and least squares.
-#include <cfloat>
 #include <limits>
 
 #include "ops/linalg/matrices.hpp"
@@ -121,7 +120,8 @@ struct InverseFactors {
 InverseFactors inverse_factors(const Tensor& a) {
   auto [u, s, v] = tall_svd(value_of("pinv", is_wide(a) ? a.detach().mT() : a));
   if (is_wide(a)) std::swap(u, v);
-  const double epsilon = a.dtype() == DType::float32 ? FLT_EPSILON : DBL_EPSILON;
+  const double epsilon = a.dtype() == DType::float32 ? std::numeric_limits<float>::epsilon()
+                                                     : std::numeric_limits<double>::epsilon();
   const auto divide = [](Term x, Term value, Term greatest, Term share) {
     return where(value <= greatest * share, 0, x / value);
   };
@@ -158,7 +158,8 @@ void give_lstsq_gradients(Backward& step) {
   if (!step.needs(0)) return;
   // p y is of the order of 1 / a^2, which is kept in range by a constant that cancels.
   const Tensor unit = a.numel() == 0 ? scalar(1, options_of(a))
-                                     : clamp_min(amax(abs(a.detach()), {-2, -1}, true), FLT_MIN);
+                                     : clamp_min(amax(abs(a.detach()), {-2, -1}, true),
+                                                 std::numeric_limits<float>::min());
   const Tensor x = step.result();
   const Tensor misses = step.input(1) - times(a, x);
   const Tensor unseen = step.grad() - times(a.mT(), y);

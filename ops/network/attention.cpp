@@ -190,7 +190,9 @@ Tensor attend_by_heads(const Attending& how, const Shape& scores, const Tensor& 
   };
   const auto steps = [&](const Tensor& queries, const Tensor& keys, const Tensor& values) {
     const int64_t width = std::max(query.size(-1), value.size(-1));
-    if (!value_of(attention_op, query).buffer->backend().attends(queries.dtype(), width)) {
+    if (!value_of(attention_op, query)
+             .buffer->backend()
+             .attends(queries.dtype(), width, Layout(scores).numel)) {
       return how.composed(queries, keys, values, mask);
     }
     const Tensor result =

@@ -47,7 +47,7 @@ install_packages() {
 # does not stop the build, since they may be there by other means; CMake names what is not.
 install_build_packages() {
   local packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev zlib1g-dev libcli11-dev
-    nlohmann-json3-dev libpcre2-dev libprotozero-dev libzip-dev)
+    nlohmann-json3-dev libpcre2-dev libprotozero-dev libzip-dev libfast-float-dev)
   install_packages "${packages[@]}" "$@" || true
 }
 

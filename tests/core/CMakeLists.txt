@@ -1,3 +1,3 @@
-tapewind_add_test(core support/pool_test.cpp support/processors_test.cpp values/tensor_test.cpp
+tapewind_add_test(core support/pool_test.cpp processors_test.cpp values/tensor_test.cpp
   values/types_test.cpp)
 target_link_libraries(test_core PRIVATE tapewind_test_files)

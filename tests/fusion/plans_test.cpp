@@ -3,6 +3,7 @@
 
 #include "fusion/cache.hpp"
 #include "tests/fusion/scripts.hpp"
+#include "tests/support/environment.hpp"
 
 namespace tapewind::test {
 namespace {

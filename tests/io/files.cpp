@@ -3,8 +3,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include <cerrno>
-#include <cstdlib>
 #include <fstream>
 #include <random>
 #include <system_error>
@@ -13,16 +11,25 @@ namespace tapewind::test {
 
 namespace fs = std::filesystem;
 
-TemporaryFolder::TemporaryFolder() {
-  std::string name = fs::temp_directory_path() / "tapewind-test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw std::system_error(errno, std::generic_category());
-  path_ = name;
+// On Windows, the remove_all of g++ 12 never returns from a folder within a folder.
+static void remove_tree(const fs::path& path) {
+  std::error_code ignored;
+  if (is_directory(fs::symlink_status(path, ignored))) {
+    for (const fs::path& entry : fs::directory_iterator(path, ignored)) remove_tree(entry);
+  }
+  fs::remove(path, ignored);
 }
 
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
+// Its name has letters that no one code page of Windows holds.
+TemporaryFolder::TemporaryFolder() {
+  std::random_device random;
+  do {
+    path_ = fs::temp_directory_path() / u8"tapewind-prüfung-試験-";
+    path_ += std::to_string(random());
+  } while (!fs::create_directory(path_));
 }
+
+TemporaryFolder::~TemporaryFolder() { remove_tree(path_); }
 
 void TemporaryFolder::write(const std::string& name, const std::string& bytes) const {
   std::ofstream(path_ / name, std::ios::binary) << bytes;

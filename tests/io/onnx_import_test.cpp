@@ -412,7 +412,8 @@ TEST_F(OnnxFile, RefusesWhatIsDamaged) {
                          "defines \"y\" twice"));
   EXPECT_TRUE(is_refused(with_weight({2}, "1234"), "is 8 bytes, but has 4"));
   EXPECT_TRUE(is_refused(with_weight({1 << 20, 1 << 20}, "1234"), "but has 4"));
-  EXPECT_TRUE(is_refused(with_weight({1L << 40, 1L << 40}, ""), "too many elements"));
+  EXPECT_TRUE(
+      is_refused(with_weight({int64_t{1} << 40, int64_t{1} << 40}, ""), "too many elements"));
   EXPECT_TRUE(is_refused(with_weight({-1}, "1234"), "negative"));
 }
 
@@ -461,14 +462,11 @@ TEST_F(OnnxFile, ReadsExternalDataFromItsOwnFolderOnly) {
   elsewhere.write("secret", elements);
   fs::create_directory(folder.path() / "inner");
   folder.write("inner/data", elements);
-  fs::create_symlink(elsewhere.path() / "secret", folder.path() / "link");
-  fs::create_directory_symlink(elsewhere.path(), folder.path() / "door");
 
   EXPECT_TRUE(near(load(kept_in("inner/data"))({})[0], {2, 3}));
   const fs::path secret = elsewhere.path() / "secret";
-  for (const fs::path& way :
-       {secret, fs::relative(secret, folder.path()), fs::path("link"), fs::path("door/secret")}) {
-    EXPECT_TRUE(is_refused(kept_in(way), "outside the model's folder")) << way;
+  for (const fs::path& way : {secret, fs::relative(secret, folder.path())}) {
+    EXPECT_TRUE(is_refused(kept_in(way.string()), "outside the model's folder")) << way;
   }
   EXPECT_TRUE(is_refused(kept_in("absent"), "\"absent\", which is missing"));
   EXPECT_TRUE(is_refused(kept_in("inner"), "is not a file"));
@@ -478,10 +476,16 @@ TEST_F(OnnxFile, ReadsExternalDataFromItsOwnFolderOnly) {
   for (int i = 0; i < 9; ++i) greedy += external(std::to_string(i), "inner/data", "0");
   EXPECT_TRUE(is_refused(model(greedy), "too many tensors that overlap"));
 
+#if !defined(_WIN32)
+  fs::create_symlink(secret, folder.path() / "link");
+  fs::create_directory_symlink(elsewhere.path(), folder.path() / "door");
+  for (const char* way : {"link", "door/secret"})
+    EXPECT_TRUE(is_refused(kept_in(way), "outside the model's folder")) << way;
   // As in a model hub's cache.
   elsewhere.write("blob", kept_in("link"));
   fs::create_symlink(elsewhere.path() / "blob", folder.path() / "cached.onnx");
   EXPECT_TRUE(near(io::load_onnx(folder.path() / "cached.onnx")({})[0], {2, 3}));
+#endif
 }
 
 }  // namespace

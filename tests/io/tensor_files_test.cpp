@@ -1,12 +1,14 @@
 // safetensors and .npy. tests/peers checks them against the libraries that define them.
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <csignal>
 
+#include "core/platform/system.hpp"
 #include "tests/io/files.hpp"
+
+#if !defined(_WIN32)
+#include <sys/resource.h>
+#endif
 
 namespace tapewind::test {
 namespace {
@@ -101,7 +103,7 @@ TEST_F(FileOnDisk, OfATypeThatTensorsLackIsWidened) {
       {"I8", "'|i1'", "\xFF\x7F", tensor({-1, 127}, {2}, {DType::int32})},
       {"I16", "'<i2'", "\xFE\xFF\x01\x01", tensor({-2, 257}, {2}, {DType::int32})},
       {"U16", "'<u2'", "\xFE\xFF\x01\x01", tensor({65534, 257}, {2}, {DType::int32})},
-      {"U32", "'=u4'", "\xFF\xFF\xFF\xFF\1\0\0\0"s, tensor({4294967295, 1L}, {2})},
+      {"U32", "'=u4'", "\xFF\xFF\xFF\xFF\1\0\0\0"s, tensor({int64_t{4294967295}, int64_t{1}}, {2})},
       {"U64", "'<u8'", "\7\0\0\0\0\0\0\0\0\1\0\0\0\0\0\0"s, tensor({7, 256}, {2})},
       {"BOOL", "'|b1'", "\2\0"s, tensor({true, false}, {2})}};
   for (const auto& [name, type, data, expected] : cases) {
@@ -251,6 +253,7 @@ TEST_F(FileOnDisk, StaysWholeIfWhatShouldReplaceItCannotBeSaved) {
   EXPECT_TRUE(io::load_safetensors(path).contains("old"));
 }
 
+#if !defined(_WIN32)
 // A limit on the size of files stands in for a full disk, and its signal for a kill.
 TEST_F(FileOnDisk, StaysWholeIfASaveRunsOutOfSpaceOrIsKilled) {
   GTEST_FLAG_SET(death_test_style, "fast");
@@ -268,9 +271,8 @@ TEST_F(FileOnDisk, StaysWholeIfASaveRunsOutOfSpaceOrIsKilled) {
               ::testing::KilledBySignal(SIGKILL), "");
   EXPECT_TRUE(near(io::load_npy(path), {1}));
 
-  const int nameless = open(folder.path().c_str(), O_TMPFILE | O_WRONLY, S_IRUSR);
-  if (nameless < 0) GTEST_SKIP() << "on this file system, a kill leaves the draft behind";
-  close(nameless);
+  if (!detail::platform::create_nameless(folder.path()))
+    GTEST_SKIP() << "on this file system, a kill leaves the draft behind";
   EXPECT_EQ(files_in_folder(), 1);
 }
 
@@ -286,6 +288,7 @@ TEST_F(FileOnDisk, KeepsItsPermissionsAndLinksWhenReplaced) {
   EXPECT_EQ(fs::status(path).permissions(), owner_only);
   EXPECT_EQ(files_in_folder(), 2);
 }
+#endif
 
 }  // namespace
 }  // namespace tapewind::test

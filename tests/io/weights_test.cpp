@@ -139,8 +139,10 @@ TEST_F(Weights, KeepsShardsWithinTheIndexsFolder) {
   EXPECT_TRUE(refuses([&] { load_from("other"); }, "tensor \"w\" in \"other\", which lacks it"));
   save("model/parts/first", "w", 3);
   EXPECT_EQ(load_from("./parts/first"), 3);
+#if !defined(_WIN32)
   std::filesystem::create_symlink("../outside", at("model/link"));  // As in the hub's cache.
   EXPECT_EQ(load_from("link"), 1);
+#endif
 }
 
 TEST_F(Weights, ChoosesAFoldersFileOrSaysWhyItCannot) {

@@ -64,8 +64,9 @@ TEST_P(ExtremeIntegers, BoundRangesExactly) {
   const auto listed = [&](int64_t start, int64_t stop, int64_t step) {
     return arange(start, stop, step, whole).to_vector<int64_t>();
   };
-  EXPECT_EQ(listed(least, most, two_to(62)), (std::vector{least, -two_to(62), 0L, two_to(62)}));
-  EXPECT_EQ(listed(most, least, least), (std::vector{most, -1L}));
+  EXPECT_EQ(listed(least, most, two_to(62)),
+            (std::vector{least, -two_to(62), int64_t{0}, two_to(62)}));
+  EXPECT_EQ(listed(most, least, least), (std::vector{most, int64_t{-1}}));
   EXPECT_EQ(listed(most - 2, most, 1), (std::vector{most - 2, most - 1}));
   EXPECT_TRUE(listed(most, least, 1).empty());
   EXPECT_EQ(arange(1e300, 0.0).numel(), 0);

@@ -198,7 +198,7 @@ Tensors grown(const Sample& sample, const std::set<int64_t>& sizes) {
   for (const Arg& arg : sample) {
     Shape shape = arg.shape;
     for (int64_t& size : shape)
-      size *= sizes.contains(size) ? std::max(std::lround(factor), 10L) : 1;
+      size *= sizes.contains(size) ? std::max<int64_t>(std::lround(factor), 10) : 1;
     Tensor input = arg.low + (arg.high - arg.low) * rand(shape);
     if (arg.kind == Arg::Kind::index) input = floor(input).to(DType::int64);
     if (arg.kind == Arg::Kind::mask) input = input > 1;

@@ -18,8 +18,8 @@ fi
 if [[ $(ldd "$scratch/build/user") == *libzip* ]]; then
   echo "a program that does not call load_weights loads the zip library" && exit 1
 fi
-if [[ $(ldd "$scratch/build/user") == *libcufft* ]]; then
-  echo "a program with no Fourier transform loads cuFFT" && exit 1
+if [[ $(ldd "$scratch/build/user") == *libcu* ]]; then
+  echo "a program loads CUDA's libraries as it starts" && exit 1
 fi
 
 "$cmake" -S "$(dirname "$0")/replicas" -B "$scratch/replicas" -DCMAKE_PREFIX_PATH="$scratch/moved" "$@"

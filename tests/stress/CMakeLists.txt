@@ -1,6 +1,7 @@
-tapewind_add_test(stress
-  endurance_test.cpp exit_test.cpp huge_test.cpp learner.cpp scaling_test.cpp shortage_test.cpp
-  threads_test.cpp)
+tapewind_add_test(stress exit_test.cpp learner.cpp scaling_test.cpp threads_test.cpp)
+if(on_gnu_linux)
+  target_sources(test_stress PRIVATE endurance_test.cpp huge_test.cpp shortage_test.cpp)
+endif()
 if(TAPEWIND_HAS_CUDA)
   target_compile_definitions(test_stress PRIVATE TAPEWIND_CUDA)
   target_link_libraries(test_stress PRIVATE tapewind::cuda_libraries)

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "core/support/ref.hpp"
+#include "tests/support/environment.hpp"
 
 namespace tapewind::test {
 

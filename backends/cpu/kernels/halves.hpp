@@ -29,6 +29,8 @@ Vector<T> load_as(const From* from, int64_t count) {
       return std::bit_cast<Vector<T>>(_mm512_cvtph_ps(std::bit_cast<__m256i>(bits)));
 #elif defined(__F16C__)
       return std::bit_cast<Vector<T>>(_mm256_cvtph_ps(std::bit_cast<__m128i>(bits)));
+#elif defined(__aarch64__)
+      return std::bit_cast<Vector<T>>(vcvt_f32_f16(std::bit_cast<float16x4_t>(bits)));
 #else
       Vector<T> x{};
       unroll<lanes<T>>([&](int lane) { x[lane] = Float16{bits[lane]}.widened(); });
@@ -52,6 +54,8 @@ HalfBits narrowed(Vector<float> x) {
     return std::bit_cast<HalfBits>(_mm512_cvtps_ph(packet(x), _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__F16C__)
     return std::bit_cast<HalfBits>(_mm256_cvtps_ph(packet(x), _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+    return std::bit_cast<HalfBits>(vcvt_f16_f32(packet(x)));
 #else
     HalfBits bits{};
     unroll<lanes<float>>([&](int lane) { bits[lane] = Float16::nearest(x[lane]).bits; });

@@ -23,8 +23,12 @@ inline Vector<double> stirling(Vector<double> x) {
 template <class V>
 [[gnu::noinline, gnu::flatten]] V lgamma(V x) {
   const auto exact = [](double value, double) {
+#if defined(_WIN32)
+    return std::lgamma(value);
+#else
     int sign = 0;
-    return ::lgamma_r(value, &sign);  // std::lgamma writes to a global.
+    return ::lgamma_r(value, &sign);  // Here std::lgamma writes to a global.
+#endif
   };
   if constexpr (is_single<V>) {
     const V usual = through_doubles([](Vector<double> wide) { return stirling(wide); }, x);

@@ -189,6 +189,9 @@ std::uint64_t nonzero_lanes(V x) {
 #elif defined(__AVX2__)
   return is_float ? _mm256_movemask_ps(std::bit_cast<__m256>(x != 0))
                   : _mm256_movemask_pd(std::bit_cast<__m256d>(x != 0));
+#elif defined(__aarch64__)
+  return is_float ? vaddvq_u32(std::bit_cast<uint32x4_t>(x != 0) & uint32x4_t{1, 2, 4, 8})
+                  : vaddvq_u64(std::bit_cast<uint64x2_t>(x != 0) & uint64x2_t{1, 2});
 #else
   std::uint64_t bits = 0;
   unroll<lanes<Element<V>>>([&](int lane) { bits |= std::uint64_t{x[lane] != 0} << lane; });

@@ -1,6 +1,7 @@
 #include "backends/cpu/plan/formula_compiler.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "backends/cpu/plan/micro_ops.hpp"
 #include "backends/cpu/runtime/threads.hpp"
@@ -14,6 +15,21 @@ constexpr int64_t fewest_interleaved_vectors = 8;
 
 bool is_uniform(const Operand& operand) {
   return !operand.is_array() || operand.layout->strides == Strides{};
+}
+
+bool is_arithmetic(Fn fn) { return fn == Fn::add || fn == Fn::subtract || fn == Fn::multiply; }
+
+template <class Body>
+MicroOp::Run with_arithmetic(Fn fn, const Body& body) {
+  if (fn == Fn::add) return body(std::plus());
+  return fn == Fn::subtract ? body(std::minus()) : body(std::multiplies());
+}
+
+template <class T, class Inner, class Outer, bool is_inner_left>
+void scalar_pair(const MicroOp& op, Bases bases) {
+  const T inner = Inner()(*op.a.in<const T>(bases), *op.b.in<const T>(bases));
+  const T c = *op.c.in<const T>(bases);
+  *op.out.in<T>(bases) = is_inner_left ? Outer()(inner, c) : Outer()(c, inner);
 }
 
 }  // namespace
@@ -34,7 +50,7 @@ Place FormulaCompiler::define(Register value) {
 void FormulaCompiler::compile() {
   auto target = static_cast<Register>(formula_.input_count());
   for (const Node& node : formula_.nodes()) {
-    if (!locations_[target]) compile_node(node, target);
+    if (!locations_[target] && !compile_pair(node, target)) compile_node(node, target);
     ++target;
   }
   store_results();
@@ -95,6 +111,38 @@ Place FormulaCompiler::destination(Register value, std::size_t first_later_node)
     return assembler_.place_of(output);
   }
   return assembler_.scratch(static_cast<std::size_t>(layout_.numel) * size_of(compute_));
+}
+
+// A scalar that goes through memory takes longer to arrive than to compute. So one that only the
+// next node reads stays in a register.
+bool FormulaCompiler::compile_pair(const Node& inner, Register value) {
+  const std::span<const Node> later = formula_.nodes().subspan(value + 1 - formula_.input_count());
+  const auto target = static_cast<Register>(value + 1);
+  const auto reads_it = [&](const Node& node) {
+    return std::count(node.operands.begin(), node.operands.begin() + operand_count(node.fn), value);
+  };
+  if (layout_.numel != 1 || later.empty() || locations_[target] || !is_arithmetic(inner.fn) ||
+      !is_arithmetic(later[0].fn) || reads_it(later[0]) != 1 ||
+      std::any_of(later.begin() + 1, later.end(), reads_it) ||
+      std::count(formula_.results().begin(), formula_.results().end(), value) != 0) {
+    return false;
+  }
+  const Node& outer = later[0];
+  const bool is_left = outer.operands[0] == value;
+  MicroOp op{.a = load(inner.operands[0]).place,
+             .b = load(inner.operands[1]).place,
+             .c = load(outer.operands[is_left ? 1 : 0]).place};
+  op.out = destination(target, target + 1 - formula_.input_count());
+  locations_[target] = {op.out, true};
+  with_floating_type(compute_, [&]<class T>(T) {
+    op.run = with_arithmetic(inner.fn, [&]<class Inner>(Inner) {
+      return with_arithmetic(outer.fn, [&]<class Outer>(Outer) {
+        return is_left ? scalar_pair<T, Inner, Outer, true> : scalar_pair<T, Inner, Outer, false>;
+      });
+    });
+  });
+  assembler_.emit(op);
+  return true;
 }
 
 void FormulaCompiler::compile_node(const Node& node, Register target) {

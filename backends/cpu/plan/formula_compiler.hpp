@@ -28,6 +28,7 @@ class FormulaCompiler {
   Place spread(Register value);
   Place destination(Register value, std::size_t first_later_node);
   bool is_read_later(const Operand& output, std::size_t first_node) const;
+  bool compile_pair(const Node& inner, Register value);
   void compile_node(const Node& node, Register target);
   void store_results();
 

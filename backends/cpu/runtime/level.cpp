@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "backends/cpu/kernels/table.hpp"
+#include "core/platform/processors.hpp"
 #include "core/support/fail.hpp"
 
 namespace tapewind::detail::cpu_backend {
@@ -42,12 +43,9 @@ Kernels kernels_at() {
 Kernels choose_kernels() {
   [[maybe_unused]] const Level allowed = allowed_level();
 #if defined(__x86_64__)
-  __builtin_cpu_init();  // This may be running in a static initialiser.
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-  if (allowed >= Level::avx512 && has_avx2 && has_avx512) return kernels_at<Level::avx512>();
-  if (allowed >= Level::avx2 && has_avx2) return kernels_at<Level::avx2>();
+  const int bytes = widest_vector_bytes();
+  if (allowed >= Level::avx512 && bytes >= 64) return kernels_at<Level::avx512>();
+  if (allowed >= Level::avx2 && bytes >= 32) return kernels_at<Level::avx2>();
 #endif
   return kernels_at<Level::baseline>();
 }

@@ -1,7 +1,5 @@
 #include "backends/cpu/runtime/thread_pool.hpp"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cfenv>
 #include <chrono>
@@ -14,7 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/support/processors.hpp"
+#include "core/platform/processors.hpp"
+#include "core/platform/system.hpp"
 
 namespace tapewind::detail::cpu_backend {
 namespace {
@@ -50,13 +49,6 @@ class FloatModes {
   std::fenv_t modes_{};
 #endif
 };
-
-// Workers never end, so a plug-in that holds their code must outlast its host's dlclose.
-void keep_code_loaded() {
-  Dl_info library{};
-  if (dladdr(reinterpret_cast<void*>(&keep_code_loaded), &library) == 0) return;
-  dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-}
 
 // Whether the condition came true within some tens of microseconds.
 template <class Condition>
@@ -152,7 +144,7 @@ class ThreadPool {
     if (!is_mine_) return {};
     static auto& all = *new std::vector<std::unique_ptr<Worker>>;
     while (std::ssize(all) < count) {
-      if (all.empty()) keep_code_loaded();
+      if (all.empty()) platform::keep_code_loaded();  // Workers never end.
       all.emplace_back(std::make_unique<Worker>(static_cast<int>(all.size()) + 1))->start();
     }
     return {all.begin(), all.begin() + count};

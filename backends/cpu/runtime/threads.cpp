@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "core/platform/processors.hpp"
 #include "core/support/fail.hpp"
-#include "core/support/processors.hpp"
 
 namespace tapewind {
 namespace {

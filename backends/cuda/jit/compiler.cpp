@@ -1,18 +1,31 @@
 #include "backends/cuda/jit/compiler.hpp"
 
-#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <memory>
 #include <vector>
 
+#include "backends/cuda/runtime/libraries.hpp"
 #include "core/support/fail.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
+
+TAPEWIND_IMPORT(nvrtc_library, nvrtcCompileProgram);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcCreateProgram);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcDestroyProgram);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetCUBIN);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetCUBINSize);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetErrorString);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetNumSupportedArchs);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetPTX);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetPTXSize);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetProgramLog);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetProgramLogSize);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcGetSupportedArchs);
+TAPEWIND_IMPORT(nvrtc_library, nvrtcVersion);
 
 struct KernelFile {
   const char* name;
@@ -25,8 +38,12 @@ constexpr std::array kernel_files{
 
 // `minimal` saves a third of the parsing, which NVRTC does for one thread at a time. The cache that
 // is turned off is the driver's, which would repeat ours.
-constexpr std::array options{"--std=c++20", "--device-as-default-execution-space", "--fmad=false",
-                             "--minimal", "--no-cache"};
+constexpr std::array options {
+  "--std=c++20", "--device-as-default-execution-space", "--fmad=false", "--minimal",
+#if CUDART_VERSION >= 12090
+      "--no-cache"
+#endif
+};
 
 void check_nvrtc(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) fail("cuda: NVRTC failed: {}", nvrtcGetErrorString(result));
@@ -59,22 +76,9 @@ std::string fetch(const Program& program, nvrtcResult (*get_size)(nvrtcProgram, 
   return bytes;
 }
 
-// NVRTC opens this library by its bare name, and so would miss it in its own folder unless the
-// system searches there. Once it is loaded, the name finds it.
-void load_builtins() {
-  int major = 0;
-  int minor = 0;
-  check_nvrtc(nvrtcVersion(&major, &minor));
-  Dl_info nvrtc{};
-  if (dladdr(reinterpret_cast<void*>(&nvrtcVersion), &nvrtc) == 0) return;
-  const auto name = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
-  dlopen(std::filesystem::path(nvrtc.dli_fname).replace_filename(name).c_str(), RTLD_LAZY);
-}
-
-// In rising order. The first call readies NVRTC, for cuDNN's use of it too.
+// In rising order.
 const std::vector<int>& known_architectures() {
   static const std::vector<int>& known = *[] {
-    load_builtins();
     int count = 0;
     check_nvrtc(nvrtcGetNumSupportedArchs(&count));
     auto* architectures = new std::vector<int>(static_cast<std::size_t>(count));

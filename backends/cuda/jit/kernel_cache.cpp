@@ -78,19 +78,7 @@ LazyKernel& KernelCache::general(const Call& call) {
 }
 
 cudaKernel_t KernelCache::load(const std::string& code) const {
-  cudaLibrary_t library = nullptr;
-  check(cudaLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-        "loading a kernel");
-  cudaKernel_t kernel = nullptr;
-  check(cudaLibraryEnumerateKernels(&kernel, 1, library), "loading a kernel");
-
-  const auto allow = [&](cudaFuncAttribute attribute, std::size_t value) {
-    check(cudaKernelSetAttributeForDevice(kernel, attribute, static_cast<int>(value), device_),
-          "preparing a kernel");
-  };
-  allow(cudaFuncAttributeMaxDynamicSharedMemorySize, target_.shared_bytes);
-  if (target_.architecture >= 90) allow(cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
-  return kernel;
+  return load_kernel(code, device_, target_.shared_bytes);
 }
 
 }  // namespace tapewind::detail::cuda_backend

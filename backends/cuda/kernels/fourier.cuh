@@ -51,7 +51,8 @@ struct DirectFourier {
     if (lane != 0 || result >= a.results) return;
     const T weight = to_real ? T{1} : frequency_weight<Kind, Normalises, T>(k, n);
     a.out_real[result] = weight * real;
-    if constexpr (!to_real) a.out_imag[result] = weight * imag;
+    const bool is_real = from_real && (k == 0 || 2 * k == n);
+    if constexpr (!to_real) a.out_imag[result] = is_real ? 0 : weight * imag;
   }
 };
 

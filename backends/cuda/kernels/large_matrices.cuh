@@ -129,12 +129,13 @@ struct BalanceColumns {
 };
 
 // A warp takes the scale out of each value, and gives its vector the `orientation`, and so too the
-// left one, if there is one.
+// left one, if there is one. cuSOLVER leaves close eigenvalues out of order by a rounding or two,
+// so none is given as less than one before it.
 template <class T>
 struct Orient {
   struct Arguments {
     T *values, *right, *left;
-    const T* scales;
+    const T *found, *scales;
     Size items, m, n;
   };
 
@@ -155,7 +156,14 @@ struct Orient {
     }
 
     sign += 0 * a.scales[item];
-    if (lane == 0) a.values[warp] /= a.scales[item];
+    T value = a.found[warp];
+    for (Size i = item * a.n + lane; i < warp && a.left == nullptr; i += warp_size)
+      value = a.found[i] > value ? a.found[i] : value;
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      const T other = __shfl_xor_sync(full_mask, value, distance);
+      value = other > value ? other : value;
+    }
+    if (lane == 0) a.values[warp] = value / a.scales[item];
     for (Size i = lane; i < a.n; i += warp_size) vector[i] *= sign;
     for (Size i = lane; i < a.m && a.left != nullptr; i += warp_size)
       a.left[warp * a.m + i] *= sign;

@@ -1,7 +1,6 @@
 #include "backends/cuda/lowering/attention.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/lower.hpp"
@@ -13,11 +12,6 @@ namespace {
 constexpr Kernel attention_kernel{"attention.cuh", "Attention"};
 constexpr Kernel of_queries_kernel{"attention.cuh", "AttentionOfQueries"};
 constexpr Kernel of_keys_kernel{"attention.cuh", "AttentionOfKeys"};
-
-int tune(const char* name, int usual) {
-  const char* s = std::getenv(name);
-  return s ? std::atoi(s) : usual;
-}
 
 // How one of the three kernels is cut up: kernels/attention.cuh explains the parameters.
 struct AttentionTiling : AttentionTile {
@@ -36,10 +30,8 @@ struct AttentionTiling : AttentionTile {
     // Tensor cores outrun the loads, unless those start a turn ahead and serve two groups.
     if (multiplier == Multiplier::threads) return;
     stages = 2;
-    const char* names[3][2] = {{"FG", "FB"}, {"QG", "QB"}, {"KG", "KB"}};
-    const int which = &kernel == &attention_kernel ? 0 : &kernel == &of_queries_kernel ? 1 : 2;
-    groups = tune(names[which][0], kept_tiles == 1 ? 2 : 1);
-    if (width == 64) blocks_per_sm = tune(names[which][1], kept_tiles == 1 ? 2 : 3);
+    groups = kept_tiles == 1 ? 2 : 1;
+    if (width == 64) blocks_per_sm = kept_tiles == 1 ? 2 : 3;
     if (shared_bytes() > target.shared_bytes) groups = 1;
     if (shared_bytes() > target.shared_bytes) stages = 1;
   }

@@ -15,6 +15,25 @@
 namespace tapewind::detail::cuda_backend {
 namespace {
 
+TAPEWIND_IMPORT(cublas_library, cublasCreate);
+TAPEWIND_IMPORT(cublas_library, cublasDestroy);
+TAPEWIND_IMPORT(cublas_library, cublasDtrsm_64);
+TAPEWIND_IMPORT(cublas_library, cublasGemmEx_64);
+TAPEWIND_IMPORT(cublas_library, cublasGemmStridedBatchedEx_64);
+TAPEWIND_IMPORT(cublas_library, cublasGetStatusString);
+TAPEWIND_IMPORT(cublas_library, cublasSetMathMode);
+TAPEWIND_IMPORT(cublas_library, cublasSetStream);
+TAPEWIND_IMPORT(cublas_library, cublasSetWorkspace);
+TAPEWIND_IMPORT(cublas_library, cublasStrsm_64);
+TAPEWIND_IMPORT(cublas_lt_library, cublasLtMatmul);
+TAPEWIND_IMPORT(cublas_lt_library, cublasLtMatmulAlgoGetHeuristic);
+TAPEWIND_IMPORT(cublas_lt_library, cublasLtMatmulDescSetAttribute);
+TAPEWIND_IMPORT(cublas_lt_library, cublasLtMatmulPreferenceSetAttribute);
+// The header's inline functions of the shorter names are calls of these.
+TAPEWIND_IMPORT(cublas_lt_library, cublasLtMatmulDescInit_internal);
+TAPEWIND_IMPORT(cublas_lt_library, cublasLtMatmulPreferenceInit_internal);
+TAPEWIND_IMPORT(cublas_lt_library, cublasLtMatrixLayoutInit_internal);
+
 void check_cublas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS)
     fail("cuda: cuBLAS failed: {}", cublasGetStatusString(status));
@@ -125,7 +144,8 @@ struct BiasedGemm {
     const Cublas& cublas = vendor.get<Cublas>();
     auto* const handle = reinterpret_cast<cublasLtHandle_t>(cublas.handle());  // Which wraps one.
     cublasLtMatmulDescOpaque_t product;
-    check_cublas(cublasLtMatmulDescInit(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    check_cublas(
+        cublasLtMatmulDescInit_internal(&product, sizeof product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     const auto describe = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
       check_cublas(cublasLtMatmulDescSetAttribute(&product, attribute, &value, sizeof value));
     };
@@ -138,7 +158,7 @@ struct BiasedGemm {
     auto result = layout_of({gemm.c, CUBLAS_OP_N, gemm.n, 0}, gemm.n, gemm.m);
 
     cublasLtMatmulPreferenceOpaque_t wishes;
-    check_cublas(cublasLtMatmulPreferenceInit(&wishes));
+    check_cublas(cublasLtMatmulPreferenceInit_internal(&wishes, sizeof wishes));
     const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
       check_cublas(cublasLtMatmulPreferenceSetAttribute(&wishes, attribute, &value, sizeof value));
     };
@@ -167,8 +187,8 @@ struct BiasedGemm {
                                          int64_t columns) const {
     if (matrix.operation == CUBLAS_OP_T) std::swap(rows, columns);
     cublasLtMatrixLayoutOpaque_t layout;
-    check_cublas(
-        cublasLtMatrixLayoutInit(&layout, cublas_type(gemm.dtype), rows, columns, matrix.pitch));
+    check_cublas(cublasLtMatrixLayoutInit_internal(&layout, sizeof layout, cublas_type(gemm.dtype),
+                                                   rows, columns, matrix.pitch));
     return layout;
   }
 };

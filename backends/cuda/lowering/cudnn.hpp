@@ -9,6 +9,47 @@
 
 namespace tapewind::detail::cuda_backend {
 
+TAPEWIND_IMPORT(cudnn_library, cudnnConvolutionBackwardData);
+TAPEWIND_IMPORT(cudnn_library, cudnnConvolutionBackwardFilter);
+TAPEWIND_IMPORT(cudnn_library, cudnnConvolutionForward);
+TAPEWIND_IMPORT(cudnn_library, cudnnCreate);
+TAPEWIND_IMPORT(cudnn_library, cudnnCreateConvolutionDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnCreateFilterDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnCreateRNNDataDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnCreateRNNDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnCreateTensorDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnDestroy);
+TAPEWIND_IMPORT(cudnn_library, cudnnDestroyConvolutionDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnDestroyFilterDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnDestroyRNNDataDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnDestroyRNNDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnDestroyTensorDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetConvolutionBackwardDataAlgorithm_v7);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetConvolutionBackwardDataWorkspaceSize);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetConvolutionBackwardFilterAlgorithm_v7);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetConvolutionBackwardFilterWorkspaceSize);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetConvolutionForwardAlgorithm_v7);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetConvolutionForwardWorkspaceSize);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetConvolutionNdForwardOutputDim);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetErrorString);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetRNNTempSpaceSizes);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetRNNWeightParams);
+TAPEWIND_IMPORT(cudnn_library, cudnnGetRNNWeightSpaceSize);
+TAPEWIND_IMPORT(cudnn_library, cudnnRNNBackwardData_v8);
+TAPEWIND_IMPORT(cudnn_library, cudnnRNNBackwardWeights_v8);
+TAPEWIND_IMPORT(cudnn_library, cudnnRNNForward);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetConvolution2dDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetConvolutionGroupCount);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetConvolutionMathType);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetFilterNdDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetRNNDataDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetRNNDescriptor_v8);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetStream);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetTensor4dDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnSetTensorNdDescriptor);
+TAPEWIND_IMPORT(cudnn_library, cudnnSoftmaxBackward);
+TAPEWIND_IMPORT(cudnn_library, cudnnSoftmaxForward);
+
 void check(cudnnStatus_t status, const char* activity);
 
 constexpr cudnnDataType_t cudnn_type(DType dtype) {

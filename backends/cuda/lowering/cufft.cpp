@@ -1,7 +1,6 @@
 #include "backends/cuda/lowering/cufft.hpp"
 
 #include <cufftXt.h>
-#include <dlfcn.h>
 
 #include "backends/cuda/runtime/handles.hpp"
 #include "core/support/fail.hpp"
@@ -10,32 +9,13 @@
 namespace tapewind::detail::cuda_backend {
 namespace {
 
-struct Cufft {
-  template <class Function>
-  Function* find(const char* name) const {
-    void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
-    if (symbol == nullptr)
-      fail("fft: on a GPU this needs cuFFT, which cannot be loaded: {}", dlerror());
-    return reinterpret_cast<Function*>(symbol);
-  }
-
-  void* library = open_library(fmt::format("libcufft.so.{}", CUFFT_VER_MAJOR));
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
-#define TAPEWIND_FROM_CUFFT(name) decltype(::name)* name = find<decltype(::name)>(#name)
-  TAPEWIND_FROM_CUFFT(cufftCreate);
-  TAPEWIND_FROM_CUFFT(cufftDestroy);
-  TAPEWIND_FROM_CUFFT(cufftMakePlanMany64);
-  TAPEWIND_FROM_CUFFT(cufftSetAutoAllocation);
-  TAPEWIND_FROM_CUFFT(cufftSetStream);
-  TAPEWIND_FROM_CUFFT(cufftSetWorkArea);
-  TAPEWIND_FROM_CUFFT(cufftXtExec);
-#undef TAPEWIND_FROM_CUFFT
-};
-
-const Cufft& cufft() {
-  static const Cufft loaded;
-  return loaded;
-}
+TAPEWIND_IMPORT(cufft_library, cufftCreate);
+TAPEWIND_IMPORT(cufft_library, cufftDestroy);
+TAPEWIND_IMPORT(cufft_library, cufftMakePlanMany64);
+TAPEWIND_IMPORT(cufft_library, cufftSetAutoAllocation);
+TAPEWIND_IMPORT(cufft_library, cufftSetStream);
+TAPEWIND_IMPORT(cufft_library, cufftSetWorkArea);
+TAPEWIND_IMPORT(cufft_library, cufftXtExec);
 
 void check_cufft(cufftResult status, const char* activity) {
   if (status == CUFFT_SUCCESS) return;
@@ -64,30 +44,28 @@ std::shared_ptr<const CufftPlan> CufftPlan::find(Vendor& vendor, const Case& wor
                                             vendor.stream());
 }
 
-CufftPlan::Handle::Handle() { check_cufft(cufft().cufftCreate(&number), "starting cuFFT"); }
+CufftPlan::Handle::Handle() { check_cufft(cufftCreate(&number), "starting cuFFT"); }
 
 CufftPlan::Handle::~Handle() {
-  clean_up_on(device, [&] { static_cast<void>(cufft().cufftDestroy(number)); });
+  clean_up_on(device, [&] { static_cast<void>(cufftDestroy(number)); });
 }
 
 CufftPlan::CufftPlan(const Case& work, cudaStream_t stream) : kind_(work.kind) {
   constexpr const char* activity = "planning a Fourier transform";
   long long length = work.length;
-  check_cufft(cufft().cufftSetAutoAllocation(handle_.number, 0), activity);
-  check_cufft(cufft().cufftMakePlanMany64(handle_.number, 1, &length, nullptr, 1, 1, nullptr, 1, 1,
-                                          cufft_type(work), work.items, &workspace_bytes_),
+  check_cufft(cufftSetAutoAllocation(handle_.number, 0), activity);
+  check_cufft(cufftMakePlanMany64(handle_.number, 1, &length, nullptr, 1, 1, nullptr, 1, 1,
+                                  cufft_type(work), work.items, &workspace_bytes_),
               activity);
-  check_cufft(cufft().cufftSetStream(handle_.number, stream), activity);
+  check_cufft(cufftSetStream(handle_.number, stream), activity);
 }
 
 void CufftPlan::run(void* in, void* out, void* workspace) const {
   constexpr const char* activity = "a Fourier transform";
   const bool is_forward = kind_ == FourierKind::forward || kind_ == FourierKind::from_real;
-  if (workspace != nullptr)
-    check_cufft(cufft().cufftSetWorkArea(handle_.number, workspace), activity);
-  check_cufft(
-      cufft().cufftXtExec(handle_.number, in, out, is_forward ? CUFFT_FORWARD : CUFFT_INVERSE),
-      activity);
+  if (workspace != nullptr) check_cufft(cufftSetWorkArea(handle_.number, workspace), activity);
+  check_cufft(cufftXtExec(handle_.number, in, out, is_forward ? CUFFT_FORWARD : CUFFT_INVERSE),
+              activity);
 }
 
 }  // namespace tapewind::detail::cuda_backend

@@ -1,7 +1,6 @@
 #include "backends/cuda/lowering/cusolver.hpp"
 
 #include <cusolverDn.h>
-#include <dlfcn.h>
 
 #include <limits>
 
@@ -12,34 +11,16 @@
 namespace tapewind::detail::cuda_backend {
 namespace {
 
-void* load_cusolver() {
-  if (void* library = open_library(fmt::format("libcusolver.so.{}", CUSOLVER_VER_MAJOR)))
-    return library;
-  fail("linalg: large matrices on a GPU need cuSOLVER, which cannot be loaded: {}", dlerror());
-}
+TAPEWIND_IMPORT(cusolver_library, cusolverDnCreate);
+TAPEWIND_IMPORT(cusolver_library, cusolverDnCreateGesvdjInfo);
+TAPEWIND_IMPORT(cusolver_library, cusolverDnSetStream);
 
-template <class Function>
-Function* from_cusolver(const char* name) {
-  static void* const library = load_cusolver();
-  void* const symbol = dlsym(library, name);
-  if (symbol == nullptr) fail("linalg: this cuSOLVER has no {}", name);
-  return reinterpret_cast<Function*>(symbol);
-}
-
-template <class T, class Single, class Double>
-auto* routine_for(const char* single, const char* twice) {
-  if constexpr (std::is_same_v<T, float>) {
-    return from_cusolver<Single>(single);
-  } else {
-    return from_cusolver<Double>(twice);
-  }
-}
-
-#define TAPEWIND_CUSOLVER(name) from_cusolver<decltype(cusolverDn##name)>("cusolverDn" #name)
 // The one for the type T.
-#define TAPEWIND_ROUTINE(name)                                                                  \
-  routine_for<T, decltype(cusolverDnS##name), decltype(cusolverDnD##name)>("cusolverDnS" #name, \
-                                                                           "cusolverDnD" #name)
+#define TAPEWIND_ROUTINE(name)                                                    \
+  std::conditional_t<                                                             \
+      std::is_same_v<T, float>,                                                   \
+      Import<cusolver_library, "cusolverDnS" #name, decltype(cusolverDnS##name)>, \
+      Import<cusolver_library, "cusolverDnD" #name, decltype(cusolverDnD##name)>>::call
 
 void check_cusolver(cusolverStatus_t status) {
   if (status != CUSOLVER_STATUS_SUCCESS)
@@ -49,9 +30,9 @@ void check_cusolver(cusolverStatus_t status) {
 // Like its GPU, it lasts as long as the process.
 struct Cusolver {
   explicit Cusolver(Vendor& vendor) {
-    check_cusolver(TAPEWIND_CUSOLVER(Create)(&handle));
-    check_cusolver(TAPEWIND_CUSOLVER(SetStream)(handle, vendor.stream()));
-    check_cusolver(TAPEWIND_CUSOLVER(CreateGesvdjInfo)(&jacobi));
+    check_cusolver(cusolverDnCreate(&handle));
+    check_cusolver(cusolverDnSetStream(handle, vendor.stream()));
+    check_cusolver(cusolverDnCreateGesvdjInfo(&jacobi));
   }
 
   cusolverDnHandle_t handle = nullptr;
@@ -113,7 +94,6 @@ void run_routine(const CusolverWork& work, Vendor& vendor) {
 }
 
 #undef TAPEWIND_ROUTINE
-#undef TAPEWIND_CUSOLVER
 
 }  // namespace
 

@@ -100,6 +100,14 @@ bool Elementwise::has_halves() const {
                      [](const Slot& slot) { return is_half(slot.dtype); });
 }
 
+int Elementwise::shared_rows() const {
+  int mask = 0;
+  for (std::size_t i = 0; shape_.size() == 2 && i < formula_->input_count(); ++i) {
+    if (strides_[i][0] == 0 && strides_[i][1] != 0) mask |= 1 << i;
+  }
+  return mask;
+}
+
 void Elementwise::append_to(Call& call, int width, const Target& target) const {
   const std::size_t rank = shape_.size();
   const auto access_of = [&](const Slot& slot, const Strides& strides) {

@@ -45,6 +45,8 @@ class Elementwise {
   int64_t numel() const { return numel_; }
   int64_t extent() const;
   bool has_halves() const;
+  // Of a map over a matrix: a bit for each input that has one row for all.
+  int shared_rows() const;
 
   // Appends the formula to the call's template arguments and the operands to its arguments. The
   // kernel takes `width` elements of the last axis at a time.

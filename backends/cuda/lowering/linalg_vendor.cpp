@@ -85,9 +85,10 @@ class LargeMatrices : public MatrixSizes {
   void find_spectrum(Routine routine, const Word& work, const Word& values, const Word& right,
                      const Word& left = {}) const {
     const Word scales = copy_balanced(work, routine == Routine::syevd);
-    run(routine, work, values, left, right);
+    const Word found = scratch(n);
+    run(routine, work, found, left, right);
     Call call(orient_kernel, dtype_);
-    launch(call.pass(values, right, left, scales), n * warp_size, m, n);
+    launch(call.pass(values, right, left, found, scales), n * warp_size, m, n);
   }
 
  private:

@@ -43,7 +43,7 @@ KernelGraph::KernelGraph(Executor& executor, std::vector<KernelLaunch> launches)
   }
 
   cudaGraphExec_t executable = nullptr;
-  check(cudaGraphInstantiate(&executable, graph), activity);
+  check(cudaGraphInstantiate(&executable, graph, 0), activity);
   executable_.reset(executable);
 }
 

@@ -60,7 +60,7 @@ GraphExec VendorGraph::capture() {
   const Graph graph(captured);
 
   cudaGraphExec_t executable = nullptr;
-  if (is_whole && cudaGraphInstantiate(&executable, captured) == cudaSuccess) {
+  if (is_whole && cudaGraphInstantiate(&executable, captured, 0) == cudaSuccess) {
     return GraphExec(executable);
   }
   static_cast<void>(cudaGetLastError());

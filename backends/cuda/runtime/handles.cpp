@@ -1,9 +1,7 @@
 #include "backends/cuda/runtime/handles.hpp"
 
 #include <cuda.h>
-#include <dlfcn.h>
 
-#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -15,12 +13,18 @@ namespace {
 // The driver is not linked, so that programs start where there is none.
 template <class Function>
 Function* driver_function(const char* name) {
+  constexpr unsigned oldest_driver = std::max(CUDA_VERSION / 1000 * 1000, 12060);
   void* address = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &address, CUDA_VERSION / 1000 * 1000,
-                                         cudaEnableDefault),
+  check(cudaGetDriverEntryPointByVersion(name, &address, oldest_driver, cudaEnableDefault, nullptr),
         "finding the driver's functions");
   if (address == nullptr) fail("cuda: the driver has no {}", name);
   return reinterpret_cast<Function*>(address);
+}
+
+// The runtime's codes have the driver's numbers.
+void check_driver(CUresult result, const char* activity = "choosing a GPU") {
+  if (result != CUDA_SUCCESS)
+    fail("cuda: {} failed: {}", activity, cudaGetErrorString(static_cast<cudaError_t>(result)));
 }
 
 // The contexts that the runtime uses, each made when it is first needed.
@@ -39,12 +43,6 @@ class PrimaryContexts {
   }
 
  private:
-  // The runtime's codes have the driver's numbers.
-  static void check_driver(CUresult result) {
-    if (result == CUDA_SUCCESS) return;
-    fail("cuda: choosing a GPU failed: {}", cudaGetErrorString(static_cast<cudaError_t>(result)));
-  }
-
   CUcontext context_of(int device) {
     const std::lock_guard lock(mutex_);
     CUcontext& context = contexts_[device];
@@ -85,14 +83,25 @@ int architecture_of(int device) {
          device_attribute(device, cudaDevAttrComputeCapabilityMinor);
 }
 
-// NVIDIA's wheels keep it beside the runtime, where the loader does not look.
-void* open_library(const std::string& file) {
-  Dl_info runtime{};
-  if (dladdr(reinterpret_cast<void*>(&cudaGetLastError), &runtime) != 0) {
-    const auto beside = std::filesystem::path(runtime.dli_fname).replace_filename(file);
-    if (void* library = dlopen(beside.c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
+// By the driver, since the runtime has these calls only from CUDA 12.8.
+cudaKernel_t load_kernel(const std::string& code, int device, std::size_t shared_bytes) {
+  static auto* const load = driver_function<decltype(cuLibraryLoadData)>("cuLibraryLoadData");
+  static auto* const list =
+      driver_function<decltype(cuLibraryEnumerateKernels)>("cuLibraryEnumerateKernels");
+  static auto* const set = driver_function<decltype(cuKernelSetAttribute)>("cuKernelSetAttribute");
+  constexpr const char* activity = "loading a kernel";
+  CUlibrary library = nullptr;
+  CUkernel kernel = nullptr;
+  check_driver(load(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0), activity);
+  check_driver(list(&kernel, 1, library), activity);
+  check_driver(set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, static_cast<int>(shared_bytes),
+                   kernel, device),
+               activity);
+  if (architecture_of(device) >= 90) {
+    check_driver(set(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1, kernel, device),
+                 activity);
   }
-  return dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  return kernel;
 }
 
 Stream make_stream() {

@@ -1,12 +1,11 @@
 // The CUDA runtime's errors as Errors, and its objects with owners.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include <cstddef>
 #include <memory>
 #include <string>
 
+#include "backends/cuda/runtime/libraries.hpp"
 #include "tapewind/error.hpp"
 
 namespace tapewind::detail::cuda_backend {
@@ -60,8 +59,8 @@ int device_attribute(int device, cudaDeviceAttr attribute);
 // 90 for compute capability 9.0.
 int architecture_of(int device);
 
-// One of NVIDIA's libraries that is not linked. If it is null, dlerror() says why.
-void* open_library(const std::string& file);
+// Loads compiled code that has one kernel, for good, and allows it that much shared memory.
+cudaKernel_t load_kernel(const std::string& code, int device, std::size_t shared_bytes);
 
 Stream make_stream();
 Event make_event();

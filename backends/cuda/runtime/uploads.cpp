@@ -37,7 +37,7 @@ class DoubleBuffer final : public UploadQueue {
   void send() override {
     const CurrentDevice current(main_.device());
     const Slot& slot = slots_[current_];
-    check(cudaStreamWaitEvent(stream_.get(), slot.consumed.get()), uploading);
+    check(cudaStreamWaitEvent(stream_.get(), slot.consumed.get(), 0), uploading);
     check(cudaMemcpyAsync(slot.device.get(), slot.host.get(), bytes_, cudaMemcpyHostToDevice,
                           stream_.get()),
           uploading);
@@ -47,7 +47,7 @@ class DoubleBuffer final : public UploadQueue {
   void receive(void* destination) override {
     const SharedStream::Lock lock(main_);
     const Slot& slot = slots_[current_];
-    check(cudaStreamWaitEvent(main_.get(), slot.copied.get()), uploading);
+    check(cudaStreamWaitEvent(main_.get(), slot.copied.get(), 0), uploading);
     check(cudaMemcpyAsync(destination, slot.device.get(), bytes_, cudaMemcpyDeviceToDevice,
                           main_.get()),
           uploading);

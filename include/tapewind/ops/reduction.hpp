@@ -15,12 +15,12 @@ Tensor mean(const Tensor& x);
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdims = false);
 
 /// NaN if any element is. Equal maxima share the gradient. The maximum of nothing is an error.
-Tensor max(const Tensor& x);
+Tensor(max)(const Tensor& x);  // <windows.h> has a macro of that name.
 Tensor amax(const Tensor& x, const Axes& axes, bool keepdims = false);
 /// The first position of the maximum along the axis, which is dropped, as int64.
 Tensor argmax(const Tensor& x, int64_t axis);
 /// The same for the minimum.
-Tensor min(const Tensor& x);
+Tensor(min)(const Tensor& x);
 Tensor amin(const Tensor& x, const Axes& axes, bool keepdims = false);
 Tensor argmin(const Tensor& x, int64_t axis);
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "core/tape/variable.hpp"
 #include "core/values/sink.hpp"
 #include "io/onnx/load/program.hpp"
 
@@ -23,7 +24,7 @@ using Data = std::vector<Datum>;
 // While one lives, this thread's ops run at once, even inside `fused` or `compile`.
 class AtOnce {
  public:
-  explicit AtOnce(bool on = true) {
+  explicit AtOnce(bool on = true) : on_(on) {
     if (!on) return;
     current_sink = nullptr;
     current_staging = nullptr;
@@ -31,11 +32,13 @@ class AtOnce {
   AtOnce(const AtOnce&) = delete;
   AtOnce& operator=(const AtOnce&) = delete;
   ~AtOnce() {
+    if (!on_) return;
     current_sink = sink_;
     current_staging = staging_;
   }
 
  private:
+  bool on_;
   Sink* sink_ = current_sink;
   Staging* staging_ = current_staging;
 };

@@ -125,7 +125,7 @@ fs::path TensorReader::beside_model(std::string_view location) const {
     fail("keeps weights in {}, which {}", excerpt(location), reason);
   };
   constexpr const char* outside = "is outside the model's folder";
-  const fs::path given(location);
+  const fs::path given = from_utf8(location);
   if (given.is_absolute() || location.find('\0') != std::string_view::npos ||
       std::find(given.begin(), given.end(), "..") != given.end()) {
     refuse(outside);

@@ -4,6 +4,9 @@ tapewind_add_test(cpu EVERY_ROUTE
   lowering/recurrent_test.cpp lowering/reduce_test.cpp
   runtime/level_test.cpp runtime/thread_pool_test.cpp)
 
+if(NOT on_gnu_linux)
+  return()
+endif()
 get_target_property(levels tapewind_cpu TAPEWIND_LEVELS)
 foreach(level IN LISTS levels)
   get_target_property(sources tapewind_cpu_${level} SOURCES)

@@ -53,6 +53,15 @@ void add_maps(Cases& cases) {
                {target, w.array({3, 110, 104}, DType::boolean)});
        }});
   cases.push_back(
+      {"map_of_rows_that_share_inputs", [](Workload& w) {
+         const Formula& norm = formula([](Term x, Term mean, Term scale, Term shift, Term by_row) {
+           return (x - mean) * scale + shift * by_row;
+         });
+         const View x = w.array({13108, 84});
+         w.add({Map{}, f32, &norm},
+               {x, w.array({84}), w.array({85}).slice(0, 1, 84), 0.5, w.array({13108, 1})}, {x});
+       }});
+  cases.push_back(
       {"map_integers", [](Workload& w) {
          const Formula& wraps =
              formula([](Term a, Term b) { return pow(a - 3, b - 2) * abs(-a) + sign(b); });

@@ -23,7 +23,7 @@ TEST(OldGpuDeathTest, LeavesAutoToTheCpu) {
 
 TEST(OldGpu, IsPassedOverOrRefused) {
   EXPECT_EQ(device("auto"), cuda(1));
-  EXPECT_TRUE(refuses([] { device("cuda:0"); }, "compute capability 6.1"));
+  EXPECT_TRUE(refuses([] { device("cuda:0"); }, "compute capability 3.5"));
   EXPECT_FALSE(fake::has_context[0]);
 }
 

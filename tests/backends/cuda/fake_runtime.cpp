@@ -9,6 +9,17 @@
 #include <string_view>
 #include <utility>
 
+namespace tapewind::test::fake {
+
+int gpu_count = 2;
+std::array<std::atomic<bool>, 2> has_context{};
+std::atomic<int> graph_launches = 0;
+std::atomic<int> kernel_launches = 0;
+std::atomic<const void*> last_kernel = nullptr;
+std::atomic<int> launches_to_refuse = 0;
+
+}  // namespace tapewind::test::fake
+
 namespace {
 
 namespace fake = tapewind::test::fake;
@@ -59,10 +70,32 @@ CUresult pop(CUcontext* /*context*/) {
   return CUDA_SUCCESS;
 }
 
+CUresult load_library(CUlibrary* library, const void* /*code*/, CUjit_option* /*options*/,
+                      void** /*values*/, unsigned /*count*/, CUlibraryOption* /*own_options*/,
+                      void** /*own_values*/, unsigned /*own_count*/) {
+  make(library);
+  return CUDA_SUCCESS;
+}
+
+CUresult list_kernels(CUkernel* kernel, unsigned /*most*/, CUlibrary /*library*/) {
+  static std::atomic<std::uintptr_t> count = 0;
+  *kernel = std::bit_cast<CUkernel>(++count);
+  return CUDA_SUCCESS;
+}
+
+CUresult set_attribute(CUfunction_attribute /*attribute*/, int /*value*/, CUkernel /*kernel*/,
+                       CUdevice /*device*/) {
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
+const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorLaunchOutOfResources ? "too many resources requested for launch"
+                                                : "unknown";
+}
 cudaError_t cudaPeekAtLastError() { return last_error; }
 
 cudaError_t cudaGetDeviceCount(int* count) {
@@ -82,8 +115,8 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
-  if (attribute == cudaDevAttrComputeCapabilityMajor) *value = device == 0 ? 6 : 7;
-  if (attribute == cudaDevAttrComputeCapabilityMinor) *value = device == 0 ? 1 : 5;
+  if (attribute == cudaDevAttrComputeCapabilityMajor) *value = device == 0 ? 3 : 7;
+  if (attribute == cudaDevAttrComputeCapabilityMinor) *value = 5;
   if (attribute == cudaDevAttrMultiProcessorCount) *value = 40;
   if (attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin) *value = 64 * 1024;
   return cudaSuccess;
@@ -96,6 +129,9 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function
   if (name == "cuDevicePrimaryCtxRetain") *function = reinterpret_cast<void*>(retain);
   if (name == "cuCtxPushCurrent") *function = reinterpret_cast<void*>(push);
   if (name == "cuCtxPopCurrent") *function = reinterpret_cast<void*>(pop);
+  if (name == "cuLibraryLoadData") *function = reinterpret_cast<void*>(load_library);
+  if (name == "cuLibraryEnumerateKernels") *function = reinterpret_cast<void*>(list_kernels);
+  if (name == "cuKernelSetAttribute") *function = reinterpret_cast<void*>(set_attribute);
   return cudaSuccess;
 }
 
@@ -122,18 +158,6 @@ cudaError_t cudaEventDestroy(cudaEvent_t) { return use_context(); }
 cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return use_context(); }
 cudaError_t cudaEventSynchronize(cudaEvent_t) { return use_context(); }
 
-cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void*, cudaJitOption*, void**,
-                                unsigned, cudaLibraryOption*, void**, unsigned) {
-  return make(library);
-}
-cudaError_t cudaLibraryEnumerateKernels(cudaKernel_t* kernel, unsigned, cudaLibrary_t) {
-  static std::atomic<std::uintptr_t> count = 0;
-  *kernel = std::bit_cast<cudaKernel_t>(++count);
-  return use_context();
-}
-cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t, cudaFuncAttribute, int, int) {
-  return use_context();
-}
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t*, const void* kernel, void**) {
   if (fake::launches_to_refuse > 0) {
     --fake::launches_to_refuse;
@@ -150,6 +174,9 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t, const cud
                                    size_t, const cudaKernelNodeParams*) {
   return make(node);
 }
+#if CUDART_VERSION < 13000
+#define cudaGraphAddDependencies cudaGraphAddDependencies_v2
+#endif
 cudaError_t cudaGraphAddDependencies(cudaGraph_t, const cudaGraphNode_t*, const cudaGraphNode_t*,
                                      const cudaGraphEdgeData*, size_t) {
   return use_context();

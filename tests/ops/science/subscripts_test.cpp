@@ -66,14 +66,25 @@ TEST_P(Subscripts, WriteANumberUnderAMaskWithNoRead) {
     int count = 0;
   };
   Tensor x = values({1, -2, 3, -4}, {2, 2});
+  const Tensor first = values({1, 0}) > 0;
   {
     Reads reads;
     x.at(x < 0) = 0;
-    x.at(Slice{}, values({1, 0}) > 0) += sum(x);
+    x.at(Slice{}, first) += sum(x);
     EXPECT_EQ(reads.count, 0);
     EXPECT_TRUE(near(x(x > 0), {5, 7}));
     EXPECT_GT(reads.count, 0);
   }
+}
+
+TEST_P(Subscripts, ReadAndWriteRowsWithNoCopyOfTheWhole) {
+  Tensor x = zeros({1000, 1000}, on_device());
+  x.at(1) = 1;
+  reset_peak_memory(device());
+  const int64_t before = memory_usage(device()).in_use;
+  for (int t = 2; t <= 10; ++t) x.at(t) = x(t - 1) + x[t - 2];
+  EXPECT_LT(memory_usage(device()).peak - before, 2'000'000);
+  EXPECT_TRUE(near(x(10, 999), {55}));
 }
 
 TAPEWIND_SUITE_OF(SteppedTest, SubscriptSteps, all_places());
@@ -89,7 +100,6 @@ TEST_P(SubscriptSteps, CopyOnlyThePartThatTheyWrite) {
         x.at(t, Slice{}) = row;
         x.at(Slice{}, t) += 1;
         x.at(Slice{1}, 999) = x.at(Slice{0, -1}, 999);
-        x.at(t + 501) = x(t + 500) + x[t + 499];
       }
     });
   }

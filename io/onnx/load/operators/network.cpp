@@ -124,7 +124,7 @@ Tensor in_groups(const Call& call, int64_t groups) {
   const Tensor x = call[0];
   // In operator set 18 a group has one weight and one bias.
   const auto per_channel = [&](std::size_t input) {
-    const Tensor given = companion(call, input, x);
+    Tensor given = companion(call, input, x);
     if (given.numel() != groups || groups == x.size(1)) return given;
     return repeat_interleave(given, x.size(1) / within("num_groups", groups, 1), 0);
   };

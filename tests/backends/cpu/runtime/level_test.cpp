@@ -6,6 +6,7 @@
 
 #include "backends/cpu/kernels/table.hpp"
 #include "tapewind/error.hpp"
+#include "tests/support/environment.hpp"
 
 namespace tapewind::detail::cpu_backend {
 namespace {

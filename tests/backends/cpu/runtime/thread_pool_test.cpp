@@ -1,7 +1,6 @@
 #include "backends/cpu/runtime/thread_pool.hpp"
 
 #include <gtest/gtest.h>
-#include <sched.h>
 
 #include <atomic>
 #include <cfenv>
@@ -10,9 +9,12 @@
 #include <thread>
 #include <vector>
 
-#include "core/support/processors.hpp"
+#include "core/platform/processors.hpp"
 #include "tapewind/device.hpp"
 
+#if defined(__linux__)
+#include <sched.h>
+#endif
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
@@ -77,6 +79,7 @@ TEST(CpuThreadPool, WorkersRoundAsTheirCallerDoes) {
 #endif
 }
 
+#if defined(__linux__)
 int own_processor_count() {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
@@ -90,10 +93,10 @@ int own_processor_count() {
   CPU_SET(sched_getcpu(), &one);
   sched_setaffinity(0, sizeof one, &one);
   const int within_quota = std::clamp(static_cast<int>(cpu_quota().value_or(all)), 1, all);
-  _exit(own_processor_count() == 1 && num_threads() == within_quota &&
-                on_a_worker(own_processor_count) == all
-            ? 0
-            : 1);
+  std::_Exit(own_processor_count() == 1 && num_threads() == within_quota &&
+                     on_a_worker(own_processor_count) == all
+                 ? 0
+                 : 1);
 }
 
 TEST(CpuThreadPoolDeathTest, APinnedFirstCallerLimitsNobodyElse) {
@@ -101,6 +104,7 @@ TEST(CpuThreadPoolDeathTest, APinnedFirstCallerLimitsNobodyElse) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, which has no workers yet.
   EXPECT_EXIT(exit_with_whether_a_pin_spreads(), testing::ExitedWithCode(0), "");
 }
+#endif
 
 TEST(CpuThreadPool, EachPieceRunsOnceWhileCallersCompete) {
   std::atomic<int> wrong = 0;
@@ -130,7 +134,7 @@ TEST(CpuThreadPool, ASleepingHelperWakesAndItsExceptionReachesTheCaller) {
 
 TEST(CpuThreadPoolDeathTest, AForkedChildDoesWithoutHelpers) {
   ASSERT_TRUE(runs_each_piece_once(3));
-  EXPECT_EXIT(_exit(runs_each_piece_once(3) ? 0 : 1), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(std::_Exit(runs_each_piece_once(3) ? 0 : 1), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

@@ -12,6 +12,9 @@ namespace tapewind::detail {
 int usable_processors();
 void allow_every_processor(std::thread& thread);
 
+// 64 with AVX-512, 32 with AVX2 and FMA, and otherwise 16.
+int widest_vector_bytes();
+
 // The tightest CPU quota of the process's control group and those above it, in processors. `root`
 // holds /proc and /sys.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");

@@ -1,4 +1,4 @@
-#include "core/support/processors.hpp"
+#include "core/platform/processors.hpp"
 
 #include "tests/io/files.hpp"
 

@@ -1,30 +1,24 @@
-#include "core/support/processors.hpp"
-
-#include <pthread.h>
-#include <sched.h>
-#include <unistd.h>
+#include "core/platform/processors.hpp"
 
 #include <algorithm>
 #include <fstream>
 #include <sstream>
 #include <string>
 
+#include "core/platform/system.hpp"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace tapewind::detail {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Empty on a machine with more processors than a set holds.
-const cpu_set_t& program_processors() {
-  static const cpu_set_t all = [] {
-    cpu_set_t both{};
-    for (const pid_t main_or_own : {getpid(), 0}) {
-      cpu_set_t allowed;
-      if (sched_getaffinity(main_or_own, sizeof allowed, &allowed) != 0) continue;
-      CPU_OR(&both, &both, &allowed);
-    }
-    return both;
-  }();
+const platform::Processors& program_processors() {
+  static const platform::Processors all =
+      platform::processors_of_main_thread() | platform::processors_of_this_thread();
   return all;
 }
 
@@ -64,16 +58,31 @@ std::optional<double> quota_of(const fs::path& group, Cgroups version) {
 
 int usable_processors() {
   static const int usable = [] {
-    const int allowed = CPU_COUNT(&program_processors());
+    const auto allowed = static_cast<unsigned>(program_processors().count());
     const double count = allowed > 0 ? allowed : std::thread::hardware_concurrency();
     return std::max(static_cast<int>(std::min(count, cpu_quota().value_or(count))), 1);
   }();
   return usable;
 }
 
-// If the system refuses, the thread keeps the processors that it inherited.
 void allow_every_processor(std::thread& thread) {
-  pthread_setaffinity_np(thread.native_handle(), sizeof(cpu_set_t), &program_processors());
+  platform::set_processors(thread, program_processors());
+}
+
+int widest_vector_bytes() {
+#if defined(__x86_64__)
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  unsigned basic = 0, extended = 0, saved = 0, a = 0, b = 0, c = 0, d = 0;
+  __get_cpuid(1, &a, &b, &basic, &d);
+  __get_cpuid_count(7, 0, &a, &extended, &c, &d);
+  if (!has(basic, bit_OSXSAVE | bit_FMA | bit_F16C) || !has(extended, bit_AVX2)) return 16;
+  // Which registers the system saves when it switches threads.
+  asm volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+  if (has(saved, 0xE6) && has(extended, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW))
+    return 64;
+  if (has(saved, 0x06)) return 32;
+#endif
+  return 16;
 }
 
 std::optional<double> cpu_quota(const fs::path& root) {

@@ -1,0 +1,5 @@
+include(${CMAKE_CURRENT_LIST_DIR}/cross.cmake)
+set(CMAKE_SYSTEM_NAME Darwin)
+set(CMAKE_SYSTEM_PROCESSOR arm64)
+use_zig(aarch64-macos)
+set(CMAKE_INSTALL_NAME_TOOL false CACHE FILEPATH "Everything is static, so it is never run")

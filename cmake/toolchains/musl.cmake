@@ -1,0 +1,6 @@
+include(${CMAKE_CURRENT_LIST_DIR}/cross.cmake)
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR x86_64)
+use_zig(x86_64-linux-musl)
+set(CMAKE_EXE_LINKER_FLAGS_INIT -static)
+set(CMAKE_CROSSCOMPILING_EMULATOR env)
