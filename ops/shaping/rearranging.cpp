@@ -84,13 +84,14 @@ void check_widths(const Shape& shape, const std::vector<int64_t>& widths) {
   require_addressable(padded);
 }
 
+Tensor stretched(const Tensor& x, Shape shape, int64_t axis, int64_t width) {
+  shape[static_cast<std::size_t>(axis)] = std::max<int64_t>(width, 0);
+  return expand(x, shape);
+}
+
 Tensor padded_with(const Tensor& x, int64_t axis, int64_t before, int64_t after, Number value) {
   const Tensor filler = scalar(value, options_of(x));
-  const auto margin = [&](int64_t width) {
-    Shape shape = x.shape();
-    shape[static_cast<std::size_t>(axis)] = std::max<int64_t>(width, 0);
-    return expand(filler, shape);
-  };
+  const auto margin = [&](int64_t width) { return stretched(filler, x.shape(), axis, width); };
   return cat({margin(before), cropped(x, axis, before, after), margin(after)}, axis);
 }
 
@@ -108,10 +109,17 @@ Tensor padded_from_itself(const Tensor& x, int64_t axis, int64_t before, int64_t
                         : widest <= (mode == PadMode::reflect ? last : length);
   if (!fits)
     fail("pad: axis {} of {} is too short to give a margin of {}", axis, x.shape(), widest);
-  const Tensor at = positions_for(x, -before, length + after);
-  if (mode == PadMode::replicate) return index_select(x, axis, clamp(at, 0, last));
-  if (mode == PadMode::reflect) return index_select(x, axis, last - abs(last - abs(at)));
-  return index_select(x, axis, where(at < 0, at + length, where(at > last, at - length, at)));
+  const auto margin = [&](int64_t width, bool is_first) {
+    const auto part = [&](int64_t count, int64_t skipped, bool from_first) {
+      const int64_t start = from_first ? skipped : length - skipped - count;
+      return slice(x, axis, start, start + count);
+    };
+    if (width <= 0) return part(0, 0, true);
+    if (mode == PadMode::circular) return part(width, 0, !is_first);
+    if (mode == PadMode::reflect) return flip(part(width, 1, is_first), axis);
+    return stretched(part(1, 0, is_first), x.shape(), axis, width);
+  };
+  return cat({margin(before, true), cropped(x, axis, before, after), margin(after, false)}, axis);
 }
 
 }  // namespace

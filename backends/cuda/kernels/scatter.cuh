@@ -1,5 +1,5 @@
-// Scatters with a thread to each value. Atomic operations on integers give the same result in any
-// order, which those on floating-point numbers do not.
+// Scatters of many values. Atomic operations on integers give the same result in any order, which
+// those on floating-point numbers do not.
 #pragma once
 
 #include "elementwise.cuh"
@@ -127,5 +127,91 @@ struct AddFixedPoint {
     const Size place = Size{block} * default_threads + threadIdx.x;
     if (place >= a.sums.count) return;
     if (const T total = a.sums.total(place); total != 0) a.result[place] += total;
+  }
+};
+
+// The values of a line along the axis all go to one line of the result. So where lines are many,
+// each can have one owner, and one pass will do.
+template <class Element, class Index, int Rank>
+struct ScatteredLines {
+  Size count;
+  Size shape[Rank];
+  Array<const Element, Rank> values;
+  Array<const Size, Rank> indices;
+  Array<Element, Rank> result;
+  Size length, value_stride, index_stride, result_stride, limit;
+  Faults* faults;
+
+  // Calls visit(value, index, position) for every `step`th position from `first`.
+  template <class Visit>
+  KERNEL void visit(const Position<Index, Rank>& line, Index first, Index step, Visit visit) const {
+#pragma unroll 4
+    for (Index at = first; at < static_cast<Index>(length); at += step) {
+      const Element value = (&values[line])[at * value_stride];
+      const Size index = (&indices[line])[at * index_stride];
+      index < 0 || index >= limit ? report(faults, FaultKind::index, index, limit)
+                                  : visit(value, index, at);
+    }
+  }
+};
+
+// A thread takes a line, in order. Its additions are atomic only so that it need not wait for them.
+template <bool Adds, class Element, class Index, int Rank>
+struct ScatterByThread {
+  using Arguments = ScatteredLines<Element, Index, Rank>;
+
+  static KERNEL void run(const Arguments& a, unsigned block) {
+    const Index number = Index{block} * default_threads + threadIdx.x;
+    if (number >= static_cast<Index>(a.count)) return;
+    const auto line = Position<Index, Rank>::of(number, a.shape);
+    a.visit(line, 0, 1, [&](Element value, Size index, Index) {
+      Element* const place = &a.result[line] + index * a.result_stride;
+      if constexpr (Adds) {
+        atomicAdd(place, value);
+      } else {
+        *place = value;
+      }
+    });
+  }
+};
+
+// A block takes a line, and keeps its fixed-point sums, or its claims, in shared memory.
+template <bool Adds, class Element, class Index, int Rank>
+struct ScatterByBlock {
+  using Arguments = ScatteredLines<Element, Index, Rank>;
+
+  static KERNEL void run(const Arguments& a, unsigned block) {
+    const auto line = Position<Index, Rank>::of(block, a.shape);
+    Element* const result = &a.result[line];
+    const auto pass = [&](auto visit) {
+      __syncthreads();
+      a.visit(line, threadIdx.x, default_threads, visit);
+    };
+    const auto clear = [](Size words) {
+      for (int i = threadIdx.x; i < words; i += default_threads) shared_memory<unsigned>()[i] = 0;
+    };
+    if constexpr (Adds) {
+      using Sums = FixedPointSums<Element>;
+      Word* const words = shared_memory<Word>();
+      const Sums sums{reinterpret_cast<unsigned*>(words + Sums::words * a.limit), words, a.limit, 1,
+                      __clzll(a.length) - 2};
+      clear((2 * Sums::words + 1) * a.limit);
+      pass([&](Element value, Size index, Index) {
+        atomicMax(sums.exponents + index, Sums::exponent_of(value));
+      });
+      pass([&](Element value, Size index, Index) { sums.add(value, index, 0); });
+      __syncthreads();
+      for (int place = threadIdx.x; place < a.limit; place += default_threads) {
+        if (const Element total = sums.total(place); total != 0)
+          result[place * a.result_stride] += total;
+      }
+    } else {
+      unsigned* const claims = shared_memory<unsigned>();
+      clear(a.limit);
+      pass([&](Element, Size index, Index at) { atomicMax(claims + index, unsigned(at)); });
+      pass([&](Element value, Size index, Index at) {
+        if (claims[index] == at) result[index * a.result_stride] = value;
+      });
+    }
   }
 };

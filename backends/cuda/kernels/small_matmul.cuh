@@ -1,4 +1,4 @@
-// Products for a few warps. They have Matmul's bits: k is dealt out to the same `Slices`, `TileK`
+// Products of small matrices. They have Matmul's bits: k is dealt out to the same `Slices`, `TileK`
 // at a time, and neighbouring slices are summed in pairs.
 #pragma once
 
@@ -21,6 +21,10 @@ struct SmallMatmul {
     Factor<Element, rank> a, b;
     Formula formula;
   };
+
+  static KERNEL void run(const Arguments& args, unsigned block) {
+    run_thread(args, block * default_threads + threadIdx.x);
+  }
 
   static KERNEL void run_thread(const Arguments& args, unsigned thread) {
     const unsigned lane = thread % Lanes;

@@ -12,6 +12,8 @@ constexpr Kernel scatter_add_kernel{"indexing.cuh", "ScatterAdd"};
 constexpr Kernel scatter_kernel{"scatter.cuh", "Scatter"};
 constexpr Kernel fixed_point_kernel{"scatter.cuh", "ScatterFixedPoint", "ScatterAdd"};
 constexpr Kernel add_fixed_point_kernel{"scatter.cuh", "AddFixedPoint", "ScatterAdd"};
+constexpr Kernel by_thread_kernel{"scatter.cuh", "ScatterByThread", "Scatter"};
+constexpr Kernel by_block_kernel{"scatter.cuh", "ScatterByBlock", "Scatter"};
 
 // Some axes of a scatter, with the strides of its values, indices and result.
 struct ScatterAxes {
@@ -126,6 +128,44 @@ void add_in_fixed_point(ScatterAdd kind, const Instruction& instruction, Launche
   launcher.launch(last.pass(result));
 }
 
+// False if the lines are too few, or suit neither a thread nor a block.
+bool scatter_by_lines(bool adds, std::size_t axis, const Instruction& instruction,
+                      Launcher& launcher) {
+  const std::array operands{instruction.inputs.data(), &instruction.inputs[1],
+                            instruction.outputs.data()};
+  const std::array arrays{operands[0]->layout, operands[1]->layout, operands[2]->layout};
+  ScatterAxes lines;
+  for (std::size_t other = 0; other < arrays[0]->rank(); ++other) {
+    if (other != axis) lines.take(other, arrays);
+  }
+  coalesce_for_kernel(lines.shape, lines.strides);
+
+  const Target& target = launcher.target();
+  const int64_t length = arrays[0]->shape[axis];
+  const int64_t limit = arrays[2]->shape[axis];
+  const bool is_last = arrays[2]->strides[axis] == 1;
+  const bool suits_threads =
+      lines.count >= int64_t{target.sm_count} * default_threads && length <= (is_last ? 16 : 1024);
+  const bool suits_blocks = is_last && lines.count >= target.sm_count && length >= 128 &&
+                            length < (1 << 20) && limit <= std::min<int64_t>(4 * length, 2048);
+  if (!suits_threads && !suits_blocks) return false;
+
+  const DType dtype = operands[2]->dtype;
+  Call call(suits_threads ? by_thread_kernel : by_block_kernel, adds, dtype,
+            index_type_for(instruction), lines.shape.size());
+  call.fix(lines.count).fix_each(lines.shape);
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    call.pass(*operands[i]).fix_each(on_axes(lines.strides[i], lines.shape));
+  call.fix(length);
+  for (const Layout* array : arrays) call.fix(array->strides[axis]);
+  call.fix(limit).pass(target.faults);
+  call.blocks = suits_threads ? ceil_div(lines.count, default_threads) : lines.count;
+  if (!suits_threads)
+    call.shared_bytes = static_cast<std::size_t>(limit) * (4 + (adds ? 2 * size_of(dtype) : 0));
+  launcher.launch(call);
+  return true;
+}
+
 }  // namespace
 
 void lower(Gather kind, const Instruction& instruction, Launcher& launcher) {
@@ -155,6 +195,7 @@ void lower(Gather kind, const Instruction& instruction, Launcher& launcher) {
 
 void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) {
   copy_base(instruction, launcher);
+  if (scatter_by_lines(true, kind.axis, instruction, launcher)) return;
   const Layout& values = *instruction.inputs[0].layout;
   const int64_t length = values.shape[kind.axis];
   // Fixed point takes more launches, and more passes over the result.
@@ -166,6 +207,7 @@ void lower(ScatterAdd kind, const Instruction& instruction, Launcher& launcher) 
 
 void lower(Scatter kind, const Instruction& instruction, Launcher& launcher) {
   copy_base(instruction, launcher);
+  if (scatter_by_lines(false, kind.axis, instruction, launcher)) return;
   const Operand& result = instruction.outputs[0];
   const bool is_huge = index_type_for(instruction).value == 64;
   void* const claims =

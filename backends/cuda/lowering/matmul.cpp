@@ -29,7 +29,14 @@ Packing packing_of(const Factors& factors, bool is_left, int outer, int inner) {
   return packs_outer ? Packing::outer : Packing::unpacked;
 }
 
+// Each would leave most of a block's tile empty, in our kernel or in cuBLAS's.
+bool are_many_and_tiny(const Factors& factors) {
+  return factors.batch >= 512 && factors.m * factors.n <= 128 && factors.k <= 64 &&
+         factors.epilogue.numel() < (1 << 26);
+}
+
 bool prefers_cublas(const Factors& factors, const Target& target) {
+  if (are_many_and_tiny(factors)) return target.route == Route::vendor;
   if (factors.k > 16384) return target.route != Route::own;
   return target.leaves_to_vendor(
       static_cast<double>(factors.epilogue.numel()) * static_cast<double>(factors.k),
@@ -211,6 +218,9 @@ void lower(Matmul /*kind*/, const Instruction& instruction, Launcher& launcher) 
   const Factors factors(instruction);
   const Target& target = launcher.target();
   if (prefers_cublas(factors, target)) return lower_to_cublas(instruction, launcher);
+  if (are_many_and_tiny(factors) && !target.wants_stand_ins) {
+    if (const auto call = small_matmul_call(factors, target)) return launcher.launch(*call);
+  }
   launcher.launch(matmul_call(factors, choose_tiling(factors, target), target));
 }
 

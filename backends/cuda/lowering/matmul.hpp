@@ -35,7 +35,7 @@ struct Tiling {
 
 Tiling choose_tiling(const Factors& factors, const Target& target);
 Call matmul_call(const Factors& factors, const Tiling& tiling, const Target& target);
-// To the bits of `lower`, for warps only; nothing if the sums are too long, or are cuBLAS's.
+// To the bits of `matmul_call`, by warps; nothing if the sums are too long, or are cuBLAS's.
 std::optional<Call> small_matmul_call(const Factors& factors, const Target& target);
 
 void lower_to_cublas(const Instruction& instruction, Launcher& launcher);

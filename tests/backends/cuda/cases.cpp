@@ -210,6 +210,33 @@ void add_copies(Cases& cases) {
          w.add({Scatter{1}, i64}, {w.array({6, 300, 5}, i64), indices, w.array({7, 11, 8}, i64)},
                {w.array({7, 11, 8}, i64)});
        }});
+  cases.push_back(
+      {"scatter_many_lines", [](Workload& w) {
+         w.draws_sixteenths = true;
+         for (const auto& [shape, result] : {std::pair<Shape, Shape>{{40000, 3}, {40001, 5}},
+                                             {{2, 9, 20000}, {2, 4, 20000}},
+                                             {{150, 700}, {151, 333}}}) {
+           const View indices = w.array(shape, i64, result[1]);
+           for (const DType dtype : {f32, f64}) {
+             const View values = w.array(shape, dtype);
+             for (int64_t i = 0; const double odd : {inf, -inf, not_a_number})
+               w.set(values, i++, odd);
+             w.add({ScatterAdd{1}, dtype}, {values, indices, w.array(result, dtype)},
+                   {w.array(result, dtype)});
+           }
+           w.add({Scatter{1}, i64}, {w.array(shape, i64), indices, 7}, {w.array(result, i64)});
+         }
+       }});
+  cases.push_back(
+      {"many_tiny_products", [](Workload& w) {
+         w.add({Matmul{}, f32}, {w.array({700, 4, 4}), w.array({700, 4, 4})},
+               {w.array({700, 4, 4})});
+         w.add({Matmul{}, f64}, {w.array({513, 3, 3}, f64).transposed(), w.array({513, 3, 1}, f64)},
+               {w.array({513, 3, 1}, f64)});
+         w.add({Matmul{}, f32, &bias_and_relu()},
+               {w.array({30, 20, 5, 50}), w.array({1, 20, 7, 50}).transposed(), w.array({7})},
+               {w.array({30, 20, 5, 7})});
+       }});
   cases.push_back({"gather_and_scatter_long_lists", [](Workload& w) {
                      w.draws_sixteenths = true;
                      const View rows = w.array({5000, 1}, i64, 30).expanded({5000, 8});
