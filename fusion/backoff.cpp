@@ -1,6 +1,9 @@
 #include "fusion/backoff.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "fusion/cache.hpp"
 
 namespace tapewind::detail {
 namespace {
@@ -15,8 +18,8 @@ constexpr double flush_ns = 400;
 constexpr double tolerated_loss = 0.03;
 constexpr double negligible_ns = 50'000;
 constexpr std::uint32_t losses_before_pause = 3;
-constexpr std::uint32_t losses_between_pauses =
-    2;  // Enough to see that a body has begun to repeat.
+// Enough to see that a body has begun to repeat.
+constexpr std::uint32_t losses_between_pauses = 2;
 constexpr std::uint32_t first_pause = 12;
 constexpr std::uint32_t longest_pause = 48;
 constexpr std::uint32_t flushes_before_giving_up = 256;
@@ -27,6 +30,7 @@ bool loses(Cost cost) { return cost.own_ns > (1 + tolerated_loss) * cost.eager_n
 
 bool Backoff::begin_call() {
   call_ = {};
+  turned_away_ = 0;
   flushes_ = 0;
   if (calls_to_skip_ == 0) return true;
   --calls_to_skip_;
@@ -48,6 +52,9 @@ void Backoff::end_call() {
     *this = {};
     return;
   }
+  // A call that repeats is earning its place in a full cache, which pauses would put off for long.
+  const bool repeats = std::exchange(last_turned_away_, turned_away_) == turned_away_;
+  if (repeats && turned_away_ != 0 && ++calls_waited_ <= sightings_that_displace) return;
   lost_ns_ += call_.own_ns - call_.eager_ns;
   if (++losing_calls_ < (is_sampling() ? losses_between_pauses : losses_before_pause) ||
       lost_ns_ < negligible_ns) {

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <vector>
 
 namespace tapewind::detail {
 
 inline constexpr std::size_t most_cache_entries = 64;
+// How often new work must come to get into a full cache.
+inline constexpr std::uint32_t sightings_that_displace = 32;
 
 // The most recently used values, by keys that are traces.
 template <class Key, class Value, std::size_t capacity = most_cache_entries>

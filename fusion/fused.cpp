@@ -5,6 +5,7 @@
 #include <exception>
 #include <string_view>
 
+#include "core/platform/thread_object.hpp"
 #include "core/support/fail.hpp"
 #include "core/support/shortage.hpp"
 #include "fusion/recorder.hpp"
@@ -53,8 +54,7 @@ struct RecorderOwner {
 // Null once the thread's own objects are being destroyed; work from then on runs eagerly.
 Recorder* this_threads_recorder() {
   if (thread_is_ending) return nullptr;
-  thread_local RecorderOwner owner;
-  return &owner.recorder;
+  return &platform::thread_object<RecorderOwner>().recorder;
 }
 
 }  // namespace

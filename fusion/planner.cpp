@@ -204,6 +204,7 @@ void Planner::begin_call(std::uint32_t weight) {
 const Strategy& Planner::strategy_for(const Recording& recording, Fusion mode,
                                       FusionCounters& counters) {
   const Trace& trace = recording.trace();
+  turned_away_ = 0;
   if (const Program* program = programs_.find(trace)) return *program;
   if (explaining()) {
     std::vector<const Trace*> known;
@@ -222,13 +223,14 @@ const Strategy& Planner::strategy_for(const Recording& recording, Fusion mode,
 // A full cache asks for more, or a cycle of more traces than it holds would be planned for ever.
 bool Planner::has_recurred(std::uint64_t hash) {
   Sightings::Record& record = sightings_[hash];
-  return has_room() ? ++record.count >= 2 : ++record.count % 32 == 0;
+  return has_room() ? ++record.count >= 2 : ++record.count % sightings_that_displace == 0;
 }
 
 // Among traces that keep changing, one is planned once its runs so far would have paid for that.
 bool Planner::repays_planning(const Trace& trace) {
   const std::uint64_t hash = sighting_of(Seen::trace, trace.hash());
   const bool has_come_before = has_recurred(hash);
+  if (!has_come_before && !has_room()) turned_away_ = hash;
   Sightings::Record& record = sightings_[hash];
   const bool came_just_now = calls_ - std::exchange(record.note, calls_) <= 1;
   if (record.count == 1 && !std::exchange(is_call_novel_, true)) {

@@ -17,6 +17,8 @@ class Planner {
   void begin_call(std::uint32_t weight);
   // It lasts until the next call.
   const Strategy& strategy_for(const Recording& recording, Fusion mode, FusionCounters& counters);
+  // The hash of that trace if there was no room for its plan, and otherwise 0.
+  std::uint64_t turned_away() const { return turned_away_; }
   // All that is kept for later steps. It may be called from within any allocation.
   void release_memory() const noexcept;
 
@@ -35,6 +37,7 @@ class Planner {
   std::optional<Program> passing_;  // For a trace that has not come often enough to be kept.
   std::optional<Batches> batches_;  // Likewise.
   std::optional<Trace> last_miss_;  // Kept only to explain the next.
+  std::uint64_t turned_away_ = 0;
   std::uint32_t calls_ = 0;
   std::uint32_t weight_ = 1;
   std::uint32_t novelty_ = 0;  // It rises with each call that brings a new trace, and else falls.

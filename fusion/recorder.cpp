@@ -80,6 +80,7 @@ void Recorder::run_waiting() {
     if (is_in_call()) {
       backoff_->count_flush(strategy->cost, recording_.trace().extent.instructions,
                             known_signatures_ - known);
+      backoff_->note_turned_away(planner_.turned_away());
     }
     Backend& backend = backend_for(recording_.device());
     is_running_ = true;

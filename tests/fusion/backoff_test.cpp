@@ -39,6 +39,18 @@ TEST(Backoff, EndsWhenTheStepsBeginToRepeat) {
   });
 }
 
+TEST(Backoff, LetsAStepThatRepeatsIntoAFullCache) {
+  counted(Fusion::repeated, [] {
+    for (int64_t size = 1; size <= 70; ++size) {
+      for (int step = 0; step < 2; ++step) fused([&] { return tanh(ones({size}) + 1); });
+    }
+    for (int step = 0; step < 33; ++step) check_chain(1000);
+    const int64_t before = fusion_counters().planned_flushes;
+    check_chain(1000);
+    EXPECT_EQ(fusion_counters().planned_flushes, before + 1);
+  });
+}
+
 TEST(Backoff, LeavesOtherBodiesAlone) {
   const FusionCounters counters = counted(Fusion::repeated, [] {
     for (unsigned step = 0; step < 20; ++step) {
