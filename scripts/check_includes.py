@@ -22,7 +22,7 @@ MAY_USE: dict[str, set[str]] = {
     "core/tape": {"core"},
     "backends": {"core", "backends"},
     "backends/cpu": {"core", "backends/cpu"},
-    "backends/cpu/kernels": {"core/instructions"},
+    "backends/cpu/kernels": {"core/platform", "core/instructions"},
     "backends/cpu/runtime": {"core/platform", "core/support", "backends/cpu/kernels"},
     "backends/cpu/lowering": {*BELOW_VALUES, "backends/cpu/kernels", "backends/cpu/runtime"},
     "backends/cpu/linalg": {

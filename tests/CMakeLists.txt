@@ -10,7 +10,8 @@ endif()
 add_library(tapewind_testing STATIC support/testing.cpp)
 tapewind_set_warnings(tapewind_testing)
 target_include_directories(tapewind_testing PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(tapewind_testing PUBLIC tapewind::tapewind fmt::fmt GTest::gtest_main)
+target_link_libraries(tapewind_testing PUBLIC tapewind::tapewind fmt::fmt GTest::gtest_main
+  $<$<BOOL:${MINGW}>:quadmath>)
 # Test code takes far longer to optimise than to run.
 target_compile_options(tapewind_testing PUBLIC $<IF:$<BOOL:${MSVC}>,/Od,-O0>)
 

@@ -15,7 +15,8 @@ macro(use_zig target)
   set(CMAKE_CXX_COMPILER ${ZIG} c++ -target ${target})
   set(CMAKE_CXX_COMPILER_LAUNCHER env CACHE STRING "Zig has a cache of its own")
   foreach(language C CXX)
-    set(CMAKE_${language}_FLAGS_INIT -g0) # Unlike clang, it adds debugging information unasked.
+    # Unlike clang, it turns both on unasked.
+    set(CMAKE_${language}_FLAGS_INIT "-g0 -fno-sanitize=undefined")
     set(CMAKE_${language}_ARCHIVE_CREATE "${ZIG} ar qcs <TARGET> <OBJECTS>")
     set(CMAKE_${language}_ARCHIVE_APPEND "${ZIG} ar qs <TARGET> <OBJECTS>")
     set(CMAKE_${language}_ARCHIVE_FINISH "")

@@ -117,6 +117,9 @@ void set_processors([[maybe_unused]] std::thread& thread,
 #endif
 }
 
+void sleep_while(std::atomic<std::int32_t>& word, std::int32_t value) { word.wait(value); }
+void wake(std::atomic<std::int32_t>& word) { word.notify_one(); }
+
 int process_id() { return getpid(); }
 
 std::string host_name() {

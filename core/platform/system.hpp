@@ -2,6 +2,7 @@
 // posix.cpp and windows.cpp define it.
 #pragma once
 
+#include <atomic>
 #include <bitset>
 #include <cstdint>
 #include <cstdio>
@@ -44,6 +45,10 @@ Processors processors_of_main_thread();
 Processors processors_of_this_thread();
 // If the system refuses, the thread keeps those that it inherited.
 void set_processors(std::thread& thread, const Processors& processors);
+
+// As `wait` and `notify_one`, which with MinGW can lose a wake-up.
+void sleep_while(std::atomic<std::int32_t>& word, std::int32_t value);
+void wake(std::atomic<std::int32_t>& word);
 
 int process_id();
 std::string host_name();

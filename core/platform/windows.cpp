@@ -84,6 +84,12 @@ Processors processors_of_this_thread() { return processors_of_main_thread(); }
 // A new thread has the process's, not its maker's.
 void set_processors(std::thread& /*thread*/, const Processors& /*processors*/) {}
 
+void sleep_while(std::atomic<std::int32_t>& word, std::int32_t value) {
+  while (word == value) WaitOnAddress(&word, &value, sizeof value, INFINITE);
+}
+
+void wake(std::atomic<std::int32_t>& word) { WakeByAddressSingle(&word); }
+
 int process_id() { return static_cast<int>(GetCurrentProcessId()); }
 
 std::string host_name() {

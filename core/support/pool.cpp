@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/platform/system.hpp"
+#include "core/platform/thread_object.hpp"
 #include "core/support/shortage.hpp"
 
 namespace tapewind::detail::pool {
@@ -96,7 +97,7 @@ void* allocate_elsewhere(std::size_t bytes) {
   }
   void* block = allocate_from_system(rounded(bytes), alignment);
   if (keeps_blocks && !thread_is_ending) {
-    thread_local const ThreadEnd thread_end;
+    platform::thread_object<ThreadEnd>();
     ++free_lists[size_class(bytes)].vacancies;
   }
   return block;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/platform/system.hpp"
+#include "core/platform/thread_object.hpp"
 #include "core/support/pool.hpp"
 
 namespace tapewind::detail::slabs {
@@ -130,7 +131,7 @@ void* allocate_slowly(std::size_t size_class) {
     const HeapOwner borrower;
     return allocate_from(*own_heap, size_class);
   }
-  thread_local const HeapOwner owner;
+  platform::thread_object<HeapOwner>();
   return allocate_from(*own_heap, size_class);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/platform/thread_object.hpp"
 #include "core/support/fail.hpp"
 #include "tapewind/factories.hpp"
 
@@ -19,7 +20,7 @@ Passes* passes_under_way() {
     Passes passes;
   };
   if (has_gone) return nullptr;
-  thread_local Holder holder;
+  auto& holder = platform::thread_object<Holder>();
   std::erase_if(holder.passes, [](const auto& pass) { return pass.expired(); });
   return &holder.passes;
 }

@@ -77,6 +77,8 @@ class Tapewind(ConanFile):  # type: ignore[misc]
         ]
         if self.settings.os == "Linux":
             library.system_libs = ["dl", "m", "pthread"]
+        if self.settings.os == "Windows":
+            library.system_libs = ["synchronization"]
         distributed = self.cpp_info.components["distributed"]
         distributed.libs = ["tapewind_distributed"]
         distributed.requires = ["tapewind"] + (["openmpi::openmpi"] if self.options.mpi else [])

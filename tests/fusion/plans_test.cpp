@@ -125,9 +125,9 @@ TEST_F(PlansFromTheEnvironment, CanBeSwitched) {
 
 TEST_F(PlansFromTheEnvironment, ExplainThemselvesAndEachMiss) {
   EXPECT_EXIT(exit_with_planned_flushes("TAPEWIND_EXPLAIN", "1"), ::testing::ExitedWithCode(4),
-              "it is the first on this thread.*"
-              "3 instructions became 1 kernel.*arena of 0 bytes.*map .multiply add relu.*"
-              "no plan .* is float32 .5.*it was float32 .4");
+              "it is the first on this thread.*\n.*\n"
+              ".*3 instructions became 1 kernel.*arena of 0 bytes.*\n.*map .multiply add relu.*\n"
+              ".*no plan .* is float32 .5.*it was float32 .4");
 }
 
 }  // namespace

@@ -130,7 +130,7 @@ TEST_F(Weights, KeepsShardsWithinTheIndexsFolder) {
     return io::load_weights(at("model")).at("w").item<double>();
   };
   for (const std::string& shard :
-       {"../outside"s, "parts/../../outside"s, at("outside").string(), ""s, "a\\u0000"s}) {
+       {"../outside"s, "parts/../../outside"s, at("outside").generic_string(), ""s, "a\\u0000"s}) {
     EXPECT_TRUE(refuses([&] { load_from(shard); }, "not within its folder")) << shard;
   }
   EXPECT_TRUE(refuses([&] { load_from("absent"); }, "shard \"absent\": cannot be read"));

@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "core/platform/thread_object.hpp"
 #include "tests/stress/learner.hpp"
 
 namespace tapewind::test {
@@ -59,6 +60,11 @@ class Trainer {
 
 Trainer global_trainer;
 
+// CUDA may have shut down by then.
+const char* last_words(Device device) {
+  return device == cpu() ? R"(\[4 steps\])" : R"(\[(4 steps|cuda: .*)\])";
+}
+
 TAPEWIND_SUITE_OF(SteppedTest, ExitDeathTest, all_places());
 
 // NOLINTBEGIN(concurrency-mt-unsafe)
@@ -68,17 +74,13 @@ TEST_P(ExitDeathTest, AGlobalModelIsUsedAndDestroyedAfterMain) {
     global_trainer.start(GetParam());
     std::exit(0);
   };
-  EXPECT_EXIT(program(), ::testing::ExitedWithCode(0),
-              device() == cpu() ? R"(\[4 steps\])" : R"(\[(4 steps|cuda: .*)\])");
+  EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), last_words(device()));
 }
 
 TEST_P(ExitDeathTest, AModelOfOneThreadIsUsedWhileThatThreadEnds) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto program = [&] {
-    std::thread([&] {
-      thread_local Trainer trainer;
-      trainer.start(GetParam());
-    }).join();
+    std::thread([&] { detail::platform::thread_object<Trainer>().start(GetParam()); }).join();
     std::exit(0);
   };
   EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), R"(\[4 steps\])");
@@ -93,7 +95,7 @@ TEST_P(ExitDeathTest, AProgramMayEndInsideAStep) {
       std::exit(0);
     });
   };
-  EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), R"(\[(4 steps|cuda: .*)\])");
+  EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), last_words(device()));
 }
 // NOLINTEND(concurrency-mt-unsafe)
 

@@ -90,7 +90,11 @@ Vector<T> fold_short(int64_t begin, int64_t end, Term term) {
 }
 
 template <class T, class How, class Term>
-[[gnu::flatten, gnu::noinline]] Vector<T> fold_long(int64_t begin, int64_t end, Term term) {
+#if defined(__clang__)
+[[clang::disable_tail_calls]]  // Version 22 crashes on the loop that it would make of this.
+#endif
+[[gnu::flatten, gnu::noinline]] Vector<T>
+fold_long(int64_t begin, int64_t end, Term term) {
   constexpr int64_t piece = longest_chain * chains * lanes<T>;
   if (end - begin <= piece) return fold_short<T, How>(begin, end, term);
   const int64_t middle = begin + ((end - begin) / 2 + piece - 1) / piece * piece;

@@ -14,6 +14,7 @@
 #include <numbers>
 
 #include "backends/cpu/kernels/vector.hpp"
+#include "core/platform/libm.hpp"
 
 namespace tapewind::detail::cpu_backend::TAPEWIND_LEVEL {
 
@@ -320,7 +321,7 @@ V sin(V x) {
   if constexpr (is_single<V>) {
     return std::bit_cast<V>(eigen::psin(packet(x)));
   } else {
-    return turned_sine(x, 0, [](double angle, double) { return std::sin(angle); });
+    return turned_sine(x, 0, [](double angle, double) { return platform::sin(angle); });
   }
 }
 
@@ -329,7 +330,7 @@ V cos(V x) {
   if constexpr (is_single<V>) {
     return std::bit_cast<V>(eigen::pcos(packet(x)));
   } else {
-    return turned_sine(x, 1, [](double angle, double) { return std::cos(angle); });
+    return turned_sine(x, 1, [](double angle, double) { return platform::cos(angle); });
   }
 }
 
@@ -407,7 +408,7 @@ V pow(V base, V exponent) {
       is_known |= (size < 0x1p100F) & (is_whole | (base >= 0));
     }
     return with_exceptions(result, ~is_known, base, exponent,
-                           [](auto a, auto b) { return std::pow(a, b); });
+                           [](auto a, auto b) { return platform::pow(a, b); });
   }
 }
 

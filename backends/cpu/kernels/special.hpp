@@ -23,10 +23,13 @@ inline Vector<double> stirling(Vector<double> x) {
 template <class V>
 [[gnu::noinline, gnu::flatten]] V lgamma(V x) {
   const auto exact = [](double value, double) {
-#if defined(_WIN32)
-    return std::lgamma(value);
+#if defined(_WIN32)  // MinGW's cancels near the roots.
+    return static_cast<double>(::lgammal(value));
 #else
     int sign = 0;
+#if defined(__linux__) && !defined(__GLIBC__)  // musl's cancels near the negative roots.
+    if (value < 0) return static_cast<double>(::lgammal_r(value, &sign));
+#endif
     return ::lgamma_r(value, &sign);  // Here std::lgamma writes to a global.
 #endif
   };

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <utility>
 
+#include "core/platform/thread_object.hpp"
 #include "core/support/pool.hpp"
 
 namespace tapewind::detail::cpu_backend::meter {
@@ -19,7 +20,7 @@ struct TallyLife {
 }  // namespace
 
 void post() noexcept {
-  thread_local const TallyLife life;
+  platform::thread_object<TallyLife>();
   const std::int64_t now = in_use += std::exchange(tally.bytes, 0);
   for (std::int64_t most = peak; most < now && !peak.compare_exchange_weak(most, now);) {
   }

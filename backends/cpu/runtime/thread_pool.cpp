@@ -35,12 +35,11 @@ std::exception_ptr attempt(Job job, int task) noexcept {
 // The calling thread's rounding mode, and whether it takes subnormal numbers for zero.
 class FloatModes {
  public:
-#if defined(FE_DFL_MODE)  // These leave out the exception flags, and so take a few cycles.
-  FloatModes() { fegetmode(&modes_); }
-  void adopt() const { fesetmode(&modes_); }
+#if defined(__x86_64__)  // One register has both, and takes a few cycles.
+  void adopt() const { __builtin_ia32_ldmxcsr(modes_); }
 
  private:
-  femode_t modes_{};
+  unsigned modes_ = __builtin_ia32_stmxcsr();
 #else
   FloatModes() { std::fegetenv(&modes_); }
   void adopt() const { std::fesetenv(&modes_); }
@@ -81,7 +80,7 @@ class alignas(128) Worker {
   void offer(Job job, const FloatModes& modes) {
     job_ = job;
     modes_ = modes;
-    if (state_.exchange(State::offered) == State::asleep) state_.notify_one();
+    if (state_.exchange(State::offered) == State::asleep) platform::wake(state_);
   }
 
   void run_here_unless_taken() {
@@ -94,9 +93,9 @@ class alignas(128) Worker {
   }
 
  private:
-  enum class State : std::int32_t { idle, asleep, offered, taken };
+  enum State : std::int32_t { idle, asleep, offered, taken };
 
-  bool change(State from, State to) {
+  bool change(std::int32_t from, State to) {
     return state_ == from && state_.compare_exchange_strong(from, to);
   }
 
@@ -120,10 +119,10 @@ class alignas(128) Worker {
       std::this_thread::yield();
       if (spin_until(is_offered)) return;
     }
-    if (change(State::idle, State::asleep)) state_.wait(State::asleep);
+    if (change(State::idle, State::asleep)) platform::sleep_while(state_, State::asleep);
   }
 
-  std::atomic<State> state_ = State::idle;
+  std::atomic<std::int32_t> state_ = State::idle;
   int task_;
   Job job_{};
   FloatModes modes_;

@@ -35,6 +35,10 @@ struct ImplicitProduct {
 bool prefers_cudnn(const ConvolutionCase& work, const Target& target) {
   const double multiplications = static_cast<double>(work.array(Convolution::y).layout->numel) *
                                  static_cast<double>(work.filter_size);
+  // cuDNN's repeatable algorithm does not cut up the long sums of a few 1 x 1 filters.
+  const bool has_few_sums = work.result == Convolution::filters && work.window.area() == 1 &&
+                            work.out_channels * work.in_channels <= 128 * 128;
+  if (has_few_sums && !suits_tensor_cores(work)) return target.route == Route::vendor;
   // Our tiles are mostly empty where each group has only a few channels.
   const int64_t waste = ceil_div(ConvolutionTile::side, ImplicitProduct::of(work).m);
   return target.leaves_to_vendor(multiplications * static_cast<double>(waste),

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <thread>
 
+#include "core/platform/thread_object.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tapewind::test {
@@ -88,15 +89,16 @@ TEST(ShardedBatches, AreServedWhileTheirThreadEnds) {
   struct LastPass {
     void run() const {
       for (const Batch& batch : Batches(ones({4}), ones({4}), {.size = 2, .shard = {0, 2}})) {
-        rows += batch.inputs.numel();
+        *rows += batch.inputs.numel();
       }
     }
     ~LastPass() { run(); }
-    int64_t& rows;
+    int64_t* rows = nullptr;
   };
   int64_t rows = 0;
   std::thread([&] {
-    thread_local const LastPass last{rows};
+    auto& last = detail::platform::thread_object<LastPass>();
+    last.rows = &rows;
     last.run();
   }).join();
   EXPECT_EQ(rows, 4);

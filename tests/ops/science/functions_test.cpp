@@ -4,6 +4,7 @@
 
 #include "tests/misuse/refusal.hpp"
 #include "tests/ops/real_sizes/compare.hpp"
+#include "tests/support/exact.hpp"
 
 namespace user {
 
@@ -46,12 +47,12 @@ void expect_few_ulps(Device device) {
   using Exact = long double (*)(long double);
   const std::vector<T> x = awkward_arguments<T>();
   for (const auto& [name, op, exact] :
-       {std::tuple<std::string, Tensor (*)(const Tensor&), Exact>("tan", tan, tanl),
-        {"asin", asin, asinl},
-        {"acos", acos, acosl},
-        {"atan", atan, atanl},
-        {"sinh", sinh, sinhl},
-        {"cosh", cosh, coshl},
+       {std::tuple<std::string, Tensor (*)(const Tensor&), Exact>("tan", tan, TAPEWIND_EXACT(tan)),
+        {"asin", asin, TAPEWIND_EXACT(asin)},
+        {"acos", acos, TAPEWIND_EXACT(acos)},
+        {"atan", atan, TAPEWIND_EXACT(atan)},
+        {"sinh", sinh, TAPEWIND_EXACT(sinh)},
+        {"cosh", cosh, TAPEWIND_EXACT(cosh)},
         {"lgamma", lgamma, lgammal}}) {
     const auto y = op(tensor(x, {.device = device})).template to_vector<T>();
     for (std::size_t i = 0; i < x.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "tests/backends/cpu/harness.hpp"
+#include "tests/support/exact.hpp"
 
 namespace tapewind::detail::cpu_test {
 namespace {
@@ -17,8 +18,8 @@ constexpr std::array<Function, 12> functions{{
     {Fn::exp, [](long double x) { return std::exp(x); }, 1.5},
     {Fn::log, [](long double x) { return std::log(x); }, 1.5},
     {Fn::sqrt, [](long double x) { return std::sqrt(x); }, 0.501},
-    {Fn::sin, [](long double x) { return std::sin(x); }, 2},
-    {Fn::cos, [](long double x) { return std::cos(x); }, 2},
+    {Fn::sin, TAPEWIND_EXACT(sin), 2},
+    {Fn::cos, TAPEWIND_EXACT(cos), 2},
     {Fn::tanh, [](long double x) { return std::tanh(x); }, 3},
     {Fn::sigmoid, [](long double x) { return 1 / (1 + std::exp(-x)); }, 3},
     {Fn::erf, [](long double x) { return std::erf(x); }, 2},
