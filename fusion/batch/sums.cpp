@@ -203,7 +203,8 @@ void Sum::scatter(const Frame& frame, std::uint8_t axis, const Operand& total) c
   along_axis[axis] = 1;
   const Layout layout(all.layout().shape, along_axis);
   backend.run({{ScatterAdd{axis}, total.dtype},
-               std::array{all.as(all.layout()), Operand::array(indices, layout, DType::int64)},
+               std::array{all.as(all.layout()), Operand::array(indices, layout, DType::int64),
+                          Operand::number(0)},
                {&total, 1}});
 }
 

@@ -237,7 +237,8 @@ TEST_P(OnnxImport, RecognisesSubgraphsWhateverTheirShapes) {
   io::OnnxModel frozen = placed(graph({4}, {3}, 2, false), 11);
   frozen.set_requires_grad(false);
   const std::string tape = tape_as_text(frozen({x.detach().set_requires_grad()})[0]);
-  for (const char* op : {"layer_norm", "linear", "attention", "gelu"})
+  // On a GPU, so small an attention is plain products.
+  for (const char* op : {"layer_norm", "linear", device() == cpu() ? "attention" : "where", "gelu"})
     EXPECT_NE(tape.find(op), std::string::npos) << tape;
 }
 
