@@ -25,9 +25,8 @@ class LazyLibrary {
 
 template <std::size_t size>
 struct Symbol {
-  consteval Symbol(const char (&name)[size]) {
-    std::copy_n(name, size, text);
-  }                   // NOLINT: a literal
+  // NOLINTNEXTLINE: it takes a literal.
+  consteval Symbol(const char (&name)[size]) { std::copy_n(name, size, text); }
   char text[size]{};  // NOLINT(modernize-avoid-c-arrays)
 };
 

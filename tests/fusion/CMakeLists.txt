@@ -5,5 +5,7 @@ tapewind_add_test(fused backoff_test.cpp batches_test.cpp behaviour_test.cpp loo
 if(on_gnu_linux)
   tapewind_add_test(warm_step tripwires.cpp warm_step_test.cpp)
   target_link_libraries(test_warm_step PRIVATE ${CMAKE_DL_LIBS})
-  target_link_options(test_warm_step PRIVATE LINKER:--wrap=dlsym)
+  if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize) # There are no tripwires then.
+    target_link_options(test_warm_step PRIVATE LINKER:--wrap=dlsym)
+  endif()
 endif()

@@ -45,31 +45,7 @@ Function* original(Function* /*replacement*/, const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
-template <class... More>
-struct DeviceAllocator {
-  static int replacement(void** block, std::size_t bytes, More... more) {
-    trip(&Trips::device);
-    return real(block, bytes, more...);
-  }
-  static void* replace(void* found) {
-    real = reinterpret_cast<decltype(real)>(found);
-    return reinterpret_cast<void*>(&replacement);
-  }
-  static inline decltype(&replacement) real = nullptr;
-};
-
 }  // namespace
-
-// The library looks CUDA's functions up by name, and the linker sends those calls here.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" void* __real_dlsym(void* library, const char* name);
-extern "C" void* __wrap_dlsym(void* library, const char* name) {
-  void* const found = __real_dlsym(library, name);
-  if (name == std::string_view("cudaMalloc")) return DeviceAllocator<>::replace(found);
-  if (name == std::string_view("cudaHostAlloc")) return DeviceAllocator<unsigned>::replace(found);
-  return found;
-}
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 Trips trips_during(const std::function<void()>& body) {
   static TripLog log;
@@ -96,6 +72,19 @@ Trips trips_during(const std::function<void()>& body) {
 const bool tripwires_work = false;
 #else
 const bool tripwires_work = true;
+
+template <class... More>
+struct DeviceAllocator {
+  static int replacement(void** block, std::size_t bytes, More... more) {
+    trip(&Trips::device);
+    return real(block, bytes, more...);
+  }
+  static void* replace(void* found) {
+    real = reinterpret_cast<decltype(real)>(found);
+    return reinterpret_cast<void*>(&replacement);
+  }
+  static inline decltype(&replacement) real = nullptr;
+};
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
 // Every form of operator new ends in one of these.
@@ -130,6 +119,15 @@ int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexc
   trip(&Trips::heap);
   *block = __libc_memalign(alignment, bytes);
   return *block != nullptr ? 0 : ENOMEM;
+}
+
+// The library looks CUDA's functions up by name, and the linker sends those calls here.
+void* __real_dlsym(void* library, const char* name);
+void* __wrap_dlsym(void* library, const char* name) {
+  void* const found = __real_dlsym(library, name);
+  if (name == std::string_view("cudaMalloc")) return DeviceAllocator<>::replace(found);
+  if (name == std::string_view("cudaHostAlloc")) return DeviceAllocator<unsigned>::replace(found);
+  return found;
 }
 
 int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {

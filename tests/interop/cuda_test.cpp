@@ -9,6 +9,7 @@
 namespace tapewind::test {
 namespace {
 
+#if CUDART_VERSION >= 12080  // Before it, the runtime cannot load a kernel.
 TAPEWIND_SUITE(OwnGpuKernel, (std::vector<Place>{{cuda()}, {cuda(), true}}));
 
 // What nvcc would have made of it. Null if that fails.
@@ -48,6 +49,7 @@ TEST_P(OwnGpuKernel, RunsBetweenTheLibrarys) {
   EXPECT_TRUE(near(cubes * 2, {2, 16, 54}));
   EXPECT_TRUE(refuses([] { set_cuda_stream(cuda(), nullptr); }, "default stream"));
 }
+#endif
 
 // Whether the user's writes on their stream are in order with the library's reads.
 bool works_on_a_users_stream() {

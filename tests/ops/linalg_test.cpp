@@ -181,6 +181,18 @@ TEST_P(Linalg, EighDiagonalisesTheLowerTriangle) {
   }
 }
 
+// What each reflection leaves of these is a rounding of the last, until that underflows.
+TEST_P(Linalg, EighOfFewDistinctElementsHasOrthonormalVectors) {
+  Tensors matrices;
+  for (const int64_t n : {51, 55, 66, 72, 89, 100}) {
+    const Tensor side = arange(n) < n / 2;
+    matrices.insert(matrices.end(), {ones({n, n}, {f64}), full({n, n}, 0.7, {f64}),
+                                     ne(side, unsqueeze(side, 1)).to(f64)});
+  }
+  for_each_of(matrices,
+              [](const Tensor& x) { EXPECT_TRUE(is_orthonormal(eigh(x).vectors, stable(x))); });
+}
+
 TEST_P(Linalg, SvdHasOrthonormalFactors) {
   const Tensors lopsided{triu(ones({50, 50}, {f64}), 1), ones({90, 20}, {f64}),
                          zeros({5, 3}, {f64})};

@@ -99,11 +99,15 @@ KERNEL T greatest_in_warp(Size count, Read read) {
 
 // Two launches, with a warp for each column. The first measures them, and the second copies them,
 // times the matrix's `balancing_scale`. If that is NaN it writes zeros, so that iterations end.
+//
+// A symmetric matrix is also shifted by a few roundings. Otherwise, what cuSOLVER's reflections
+// leave of one as plain as all ones shrinks until it underflows, and its vectors are not
+// orthogonal.
 template <class T, bool Copies>
 struct BalanceColumns {
   struct Arguments {
     Matrices<T> from;
-    T *magnitudes, *to, *scales;
+    T *magnitudes, *to, *scales, *shifts;
     Size is_lower, items, m, n;
   };
 
@@ -115,12 +119,18 @@ struct BalanceColumns {
       return a.is_lower != 0 && row < column ? T(0) : a.from(item, row, column);
     };
     if constexpr (Copies) {
-      const T scale = small_matrices::balancing_scale(
-          greatest_in_warp<T>(a.n, [&](Size i) { return a.magnitudes[item * a.n + i]; }));
+      const T greatest =
+          greatest_in_warp<T>(a.n, [&](Size i) { return a.magnitudes[item * a.n + i]; });
+      const T scale = small_matrices::balancing_scale(greatest);
+      const bool shifts = a.is_lower != 0 && greatest * scale > 0;
+      const T shift = shifts ? ldexp(T(1), ilogb(greatest * scale) - 48) : 0;
       for (Size row = lane; row < a.m; row += warp_size) {
-        a.to[warp * a.m + row] = scale == scale ? read(row) * scale : 0;
+        a.to[warp * a.m + row] =
+            scale == scale ? read(row) * scale + (row == column ? shift : 0) : 0;
       }
-      if (column == 0 && lane == 0) a.scales[item] = scale;
+      if (column != 0 || lane != 0) return;
+      a.scales[item] = scale;
+      a.shifts[item] = shift;
     } else {
       const T magnitude = greatest_in_warp<T>(a.m, read);
       if (lane == 0) a.magnitudes[warp] = magnitude;
@@ -128,14 +138,14 @@ struct BalanceColumns {
   }
 };
 
-// A warp takes the scale out of each value, and gives its vector the `orientation`, and so too the
-// left one, if there is one. cuSOLVER leaves close eigenvalues out of order by a rounding or two,
-// so none is given as less than one before it.
+// A warp takes the shift and scale out of each value, and gives its vector the `orientation`, and
+// so too the left one, if there is one. cuSOLVER leaves close eigenvalues out of order by a
+// rounding or two, so none is given as less than one before it.
 template <class T>
 struct Orient {
   struct Arguments {
     T *values, *right, *left;
-    const T *found, *scales;
+    const T *found, *scales, *shifts;
     Size items, m, n;
   };
 
@@ -163,7 +173,7 @@ struct Orient {
       const T other = __shfl_xor_sync(full_mask, value, distance);
       value = other > value ? other : value;
     }
-    if (lane == 0) a.values[warp] = value / a.scales[item];
+    if (lane == 0) a.values[warp] = (value - a.shifts[item]) / a.scales[item];
     for (Size i = lane; i < a.n; i += warp_size) vector[i] *= sign;
     for (Size i = lane; i < a.m && a.left != nullptr; i += warp_size)
       a.left[warp * a.m + i] *= sign;

@@ -3,6 +3,7 @@
 #include "backends/cuda/lowering/cusolver.hpp"
 #include "backends/cuda/lowering/matmul.hpp"
 #include "core/instructions/small_matrices.hpp"
+#include "core/instructions/term.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -23,6 +24,16 @@ class LargeMatrices : public MatrixSizes {
         input_(instruction.inputs[0]),
         dtype_(instruction.compute),
         launcher_(launcher) {}
+
+  // The same matrices, copied to float64.
+  LargeMatrices widened(const Operand& input) const {
+    LargeMatrices wide = *this;
+    wide.dtype_ = DType::float64;
+    wide.input_ = {wide.scratch(m * n), {m * n, n, 1}};
+    launcher_.launch(copy_call(input, wide.input_.first, wide.dtype_, input.shape(),
+                               Layout(input.shape()).strides, launcher_.target()));
+    return wide;
+  }
 
   // With room for so many elements of each item, or ints.
   Word scratch(int64_t count) const { return launcher_.scratch(items * count * size_of(dtype_)); }
@@ -56,12 +67,12 @@ class LargeMatrices : public MatrixSizes {
   }
 
   // Column-major too. Returns what each was multiplied by.
-  Word copy_balanced(const Word& to, bool is_lower) const {
+  Word copy_balanced(const Word& to, bool is_symmetric, const Word& shifts) const {
     const Word magnitudes = scratch(n);
     const Word scales = scratch(1);
     for (const bool copies : {false, true}) {
       Call call(balance_columns_kernel, dtype_, copies);
-      input_.append_to(call).pass(magnitudes, to, scales).fix(is_lower);
+      input_.append_to(call).pass(magnitudes, to, scales, shifts).fix(is_symmetric);
       launch(call, n * warp_size, m, n);
     }
     return scales;
@@ -84,11 +95,12 @@ class LargeMatrices : public MatrixSizes {
 
   void find_spectrum(Routine routine, const Word& work, const Word& values, const Word& right,
                      const Word& left = {}) const {
-    const Word scales = copy_balanced(work, routine == Routine::syevd);
+    const Word shifts = scratch(1);
+    const Word scales = copy_balanced(work, routine == Routine::syevd, shifts);
     const Word found = scratch(n);
     run(routine, work, found, left, right);
     Call call(orient_kernel, dtype_);
-    launch(call.pass(values, right, left, found, scales), n * warp_size, m, n);
+    launch(call.pass(values, right, left, found, scales, shifts), n * warp_size, m, n);
   }
 
  private:
@@ -149,7 +161,7 @@ void lower_to_vendor(Qr /*kind*/, const Instruction& instruction, Launcher& laun
   const LargeMatrices all(instruction, launcher);
   const int64_t k = std::min(all.m, all.n);
   const MatrixStack work = all.column_major(all.scratch(all.m * all.n));
-  const Word scales = all.copy_balanced(work.first, false);
+  const Word scales = all.copy_balanced(work.first, false, all.scratch(1));
   const Word taus = all.scratch(k);
   all.run(CusolverWork::Routine::geqrf, work.first, taus);
   all.rearrange(work, instruction.outputs[1], k, all.n,
@@ -160,8 +172,21 @@ void lower_to_vendor(Qr /*kind*/, const Instruction& instruction, Launcher& laun
 
 void lower_to_vendor(Eigh /*kind*/, const Instruction& instruction, Launcher& launcher) {
   const auto outputs = instruction.outputs;
-  LargeMatrices(instruction, launcher)
-      .find_spectrum(CusolverWork::Routine::syevd, outputs[1], outputs[0], outputs[1]);
+  const LargeMatrices all(instruction, launcher);
+  constexpr auto routine = CusolverWork::Routine::syevd;
+  if (instruction.compute == DType::float64)
+    return all.find_spectrum(routine, outputs[1], outputs[0], outputs[1]);
+
+  // In float32 it goes wrong on matrices of low rank with few distinct elements, even when shifted.
+  const LargeMatrices wide = all.widened(instruction.inputs[0]);
+  const std::array found{wide.scratch(all.n), wide.scratch(all.n * all.n)};
+  wide.find_spectrum(routine, found[1], found[0], found[1]);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    Elementwise narrowing(identity_formula(), DType::float64, outputs[i].shape());
+    narrowing.add_array(found[i], DType::float64, outputs[i].layout->strides);
+    narrowing.add(outputs[i]);
+    launcher.launch(map_call(std::move(narrowing), launcher.target()));
+  }
 }
 
 void lower_to_vendor(Svd /*kind*/, const Instruction& instruction, Launcher& launcher) {

@@ -1,25 +1,13 @@
 #include "backends/cuda/runtime/handles.hpp"
 
-#include <cuda.h>
-
 #include <map>
 #include <mutex>
 
+#include "backends/cuda/runtime/driver.hpp"
 #include "core/support/fail.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
-
-// The driver is not linked, so that programs start where there is none.
-template <class Function>
-Function* driver_function(const char* name) {
-  constexpr unsigned oldest_driver = std::max(CUDA_VERSION / 1000 * 1000, 12060);
-  void* address = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &address, oldest_driver, cudaEnableDefault, nullptr),
-        "finding the driver's functions");
-  if (address == nullptr) fail("cuda: the driver has no {}", name);
-  return reinterpret_cast<Function*>(address);
-}
 
 // The runtime's codes have the driver's numbers.
 void check_driver(CUresult result, const char* activity = "choosing a GPU") {

@@ -29,15 +29,12 @@ TAPEWIND_IMPORT(cudart_library, cudaGetDeviceProperties);
 TAPEWIND_IMPORT(cudart_library, cudaGetDriverEntryPointByVersion);
 TAPEWIND_IMPORT(cudart_library, cudaGetErrorString);
 TAPEWIND_IMPORT(cudart_library, cudaGetLastError);
-TAPEWIND_IMPORT(cudart_library, cudaGraphAddKernelNode);
 TAPEWIND_IMPORT(cudart_library, cudaGraphCreate);
 TAPEWIND_IMPORT(cudart_library, cudaGraphDestroy);
 TAPEWIND_IMPORT(cudart_library, cudaGraphExecDestroy);
-TAPEWIND_IMPORT(cudart_library, cudaGraphExecKernelNodeSetParams);
 TAPEWIND_IMPORT(cudart_library, cudaGraphInstantiate);
 TAPEWIND_IMPORT(cudart_library, cudaGraphLaunch);
 TAPEWIND_IMPORT(cudart_library, cudaHostAlloc);
-TAPEWIND_IMPORT(cudart_library, cudaLaunchKernelExC);
 TAPEWIND_IMPORT(cudart_library, cudaMalloc);
 TAPEWIND_IMPORT(cudart_library, cudaMemGetInfo);
 TAPEWIND_IMPORT(cudart_library, cudaMemcpyAsync);
@@ -56,6 +53,16 @@ TAPEWIND_IMPORT(cudart_library, cudaGraphAddDependencies);
 #else
 TAPEWIND_IMPORT(cudart_library, cudaGraphAddDependencies_v2);
 inline constexpr auto cudaGraphAddDependencies = cudaGraphAddDependencies_v2;
+#endif
+#if CUDART_VERSION >= 12080
+TAPEWIND_IMPORT(cudart_library, cudaGraphAddKernelNode);
+TAPEWIND_IMPORT(cudart_library, cudaGraphExecKernelNodeSetParams);
+TAPEWIND_IMPORT(cudart_library, cudaLaunchKernelExC);
+#else
+// Older runtimes take no kernel that they did not load, so old_runtime.cpp has the driver do these.
+extern decltype(::cudaGraphAddKernelNode)* const cudaGraphAddKernelNode;
+extern decltype(::cudaGraphExecKernelNodeSetParams)* const cudaGraphExecKernelNodeSetParams;
+extern decltype(::cudaLaunchKernelExC)* const cudaLaunchKernelExC;
 #endif
 
 }  // namespace tapewind::detail::cuda_backend

@@ -88,6 +88,22 @@ CUresult set_attribute(CUfunction_attribute /*attribute*/, int /*value*/, CUkern
   return CUDA_SUCCESS;
 }
 
+// For a runtime before 12.8.
+CUresult launch(const CUlaunchConfig* /*config*/, CUfunction kernel, void** parameters,
+                void** /*extra*/) {
+  return static_cast<CUresult>(cudaLaunchKernelExC(nullptr, kernel, parameters));
+}
+
+CUresult add_node(CUgraphNode* node, CUgraph /*graph*/, const CUgraphNode* /*earlier*/,
+                  std::size_t /*count*/, const CUDA_KERNEL_NODE_PARAMS* /*kernel*/) {
+  return static_cast<CUresult>(make(node));
+}
+
+CUresult rebind_node(CUgraphExec /*graph*/, CUgraphNode /*node*/,
+                     const CUDA_KERNEL_NODE_PARAMS* /*kernel*/) {
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -132,6 +148,9 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function
   if (name == "cuLibraryLoadData") *function = reinterpret_cast<void*>(load_library);
   if (name == "cuLibraryEnumerateKernels") *function = reinterpret_cast<void*>(list_kernels);
   if (name == "cuKernelSetAttribute") *function = reinterpret_cast<void*>(set_attribute);
+  if (name == "cuLaunchKernelEx") *function = reinterpret_cast<void*>(launch);
+  if (name == "cuGraphAddKernelNode") *function = reinterpret_cast<void*>(add_node);
+  if (name == "cuGraphExecKernelNodeSetParams") *function = reinterpret_cast<void*>(rebind_node);
   return cudaSuccess;
 }
 
