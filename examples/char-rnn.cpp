@@ -1,4 +1,5 @@
 // An LSTM learns to predict a text's next character, and then writes some text of its own.
+#include <filesystem>
 #include <iostream>
 #include <stdexcept>
 #include <tapewind/tapewind.hpp>
@@ -123,7 +124,7 @@ void train(const example::EncodedText& text, const example::Recipe& recipe, Samp
 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 3, .batch_size = 32, .lr = 0.003};
-  std::string file;
+  std::filesystem::path file;
   Sampling sampling;
   const example::Program program{
       .description = "Trains an LSTM language model on a text, whose last tenth is held out.",

@@ -1,4 +1,5 @@
 // A small convolutional network learns to read handwritten digits.
+#include <filesystem>
 #include <iostream>
 #include <tapewind/tapewind.hpp>
 
@@ -45,7 +46,7 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 3, .batch_size = 64, .lr = 0.003};
-  std::string folder;
+  std::filesystem::path folder;
   const example::Program program{.description = "Trains a convolutional network on MNIST.",
                                  .recipe = &recipe,
                                  .mnist_folder = &folder,

@@ -1,6 +1,7 @@
 // A Gaussian process, fitted to noisy samples of a curve. Its three hyperparameters follow the
 // gradient of the marginal likelihood, which flows back through a Cholesky factorisation.
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <tapewind/tapewind.hpp>
 
@@ -52,7 +53,7 @@ struct GaussianProcess {
 };
 
 // The samples, the curve, and the mean within two deviations.
-void draw(const GaussianProcess& process, const std::string& file) {
+void draw(const GaussianProcess& process, const std::filesystem::path& file) {
   std::ofstream svg(file);
   const auto path = [&](const tw::Tensor& x, const tw::Tensor& y, bool is_joined,
                         const char* style) {
@@ -75,10 +76,10 @@ void draw(const GaussianProcess& process, const std::string& file) {
   path(x, mean, true, "stroke='#0b6bcb' stroke-width='2.5'");
   path(process.x, process.y, false, "stroke='#1f2328' stroke-width='4'");
   svg << "</svg>\n";
-  if (!svg.flush()) throw std::runtime_error("cannot write " + file);
+  if (!svg.flush()) throw std::runtime_error("cannot write " + file.string());
 }
 
-void fit(const example::Recipe& recipe, const std::string& picture, tw::Device device) {
+void fit(const example::Recipe& recipe, const std::filesystem::path& picture, tw::Device device) {
   const tw::TensorOptions precise{tw::DType::float64, device};
   // There are none between -0.6 and 0.6, or beyond 4.
   const tw::Tensor spread = 6.8 * tw::rand({recipe.batch_size}, precise) - 3.4;
@@ -109,7 +110,7 @@ void fit(const example::Recipe& recipe, const std::string& picture, tw::Device d
 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 200, .batch_size = 120, .lr = 0.05};
-  std::string picture;
+  std::filesystem::path picture;
   const example::Program program{
       .description =
           "Fits a Gaussian process to one batch of samples. An epoch is one step of Adam.",

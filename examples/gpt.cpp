@@ -1,4 +1,5 @@
 // A small transformer learns to predict a text's next character, and then writes some of its own.
+#include <filesystem>
 #include <iostream>
 #include <tapewind/tapewind.hpp>
 
@@ -95,7 +96,7 @@ void train(const example::EncodedText& text, const example::Recipe& recipe,
 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 3, .batch_size = 32, .lr = 0.003};
-  std::string file;
+  std::filesystem::path file;
   Settings settings;
   const example::Program program{
       .description = "Trains a transformer language model on a text, whose last tenth is held out.",

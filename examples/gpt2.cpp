@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cinttypes>
 #include <cstdio>
+#include <filesystem>
 #include <iostream>
 #include <stdexcept>
 #include <tapewind/tapewind.hpp>
@@ -22,7 +23,7 @@ using Tokens = std::vector<int64_t>;
 namespace {
 
 struct Settings {
-  std::string folder, tuned, text;
+  std::filesystem::path folder, tuned, text;
   std::string prompt = "The best way to learn a language is";
   int64_t tokens = 100;
   int64_t top_k = 40;
@@ -57,7 +58,7 @@ example::Gpt2Options options_in(const nlohmann::json& config) {
 }
 
 // Published files may also hold each layer's causal mask, and the token table a second time.
-tw::StateDict published_weights(const std::string& folder) {
+tw::StateDict published_weights(const std::filesystem::path& folder) {
   constexpr std::string_view prefix = "transformer.";
   tw::StateDict weights;
   for (const auto& [name, tensor] : tw::io::load_weights(folder)) {
@@ -158,13 +159,13 @@ void obey(const Settings& settings, const example::Recipe& recipe, tw::Device de
   }
   if (prompt.empty()) prompt = {tokenizer.end_of_text()};
   const example::Gpt2Options options =
-      example::read_json(settings.folder + "/config.json", options_in);
+      example::read_json(settings.folder / "config.json", options_in);
   if (settings.tokens > options.positions - std::ssize(prompt)) {
     throw std::runtime_error("the prompt has " + std::to_string(prompt.size()) +
                              " tokens, and with --tokens there can be at most " +
                              std::to_string(options.positions));
   }
-  if (settings.text.empty() && !(recipe.files.save + recipe.files.resume).empty()) {
+  if (settings.text.empty() && !(recipe.files.save.empty() && recipe.files.resume.empty())) {
     throw std::runtime_error("--save and --resume need --text; to use a saved model, give --load");
   }
   Gpt2 model = pretrained(options, settings, device);

@@ -1,5 +1,6 @@
 // A multilayer perceptron learns to read handwritten digits.
 #include <cstdio>
+#include <filesystem>
 #include <stdexcept>
 #include <tapewind/tapewind.hpp>
 
@@ -55,8 +56,8 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
   progress.finish("test accuracy", progress.validation().accuracy);
 }
 
-void test(const tw::io::Mnist& data, const std::string& file, std::optional<int64_t> image,
-          tw::Device device) {
+void test(const tw::io::Mnist& data, const std::filesystem::path& file,
+          std::optional<int64_t> image, tw::Device device) {
   Mlp model;
   model.to(device);
   model.load_state_dict(example::weights_in(file));
@@ -69,8 +70,8 @@ void test(const tw::io::Mnist& data, const std::string& file, std::optional<int6
 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 10, .batch_size = 16, .lr = 0.003};
-  std::string folder;
-  std::string weights;
+  std::filesystem::path folder;
+  std::filesystem::path weights;
   std::optional<int64_t> image;
   const example::Program program{
       .description = "Trains a 784-300-100-10 ReLU network on MNIST.",

@@ -110,7 +110,7 @@ void compare(const Pedal& pedal, tw::Device device) {
 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 600, .batch_size = 16, .lr = 0.01};
-  std::string folder = "pedal";
+  std::filesystem::path folder = "pedal";
   const example::Program program{
       .description =
           "Trains an LSTM on a distortion pedal, and writes it as C. An epoch is one step of Adam.",

@@ -3,6 +3,7 @@
 //   u_t + u u_x = viscosity u_xx,   u(x, 0) = -sin(pi x),   u(-1, t) = u(1, t) = 0.
 #include <cmath>
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <numbers>
 #include <stdexcept>
@@ -20,7 +21,7 @@ constexpr double pi = std::numbers::pi;
 struct Settings {
   double viscosity = 0.01 / pi;
   int64_t lbfgs_iterations = 2000;
-  std::string picture;
+  std::filesystem::path picture;
 };
 
 // By the Cole-Hopf transform, u is a weighted mean of the initial values around x.
@@ -54,7 +55,7 @@ struct Comparison {
   tw::Tensor learned, truth;
 };
 
-void draw(const Comparison& comparison, const std::string& path) {
+void draw(const Comparison& comparison, const std::filesystem::path& path) {
   std::ofstream svg(path);
   const auto curve = [&](const tw::Tensor& u, int left, const char* style) {
     svg << "<polyline fill='none' " << style << " points='";
@@ -74,7 +75,7 @@ void draw(const Comparison& comparison, const std::string& path) {
     curve(comparison.learned[time], left, "stroke='firebrick' stroke-width='1.5'");
     left += 280;
   }
-  if (!(svg << "</svg>\n" << std::flush)) throw std::runtime_error("cannot write " + path);
+  if (!(svg << "</svg>\n" << std::flush)) throw std::runtime_error("cannot write " + path.string());
 }
 
 void train(const example::Recipe& recipe, const Settings& settings, tw::Device device) {

@@ -2,6 +2,7 @@
 #include "models/resnet.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <stdexcept>
 #include <tapewind/tapewind.hpp>
 
@@ -15,14 +16,14 @@ using Tensors = std::vector<tw::Tensor>;
 namespace {
 
 struct Settings {
-  std::string folder, data;
+  std::filesystem::path folder, data;
   int64_t examples = 2000;
   int64_t size = 64;
   int workers = 2;
 };
 
 // The published trunk, frozen, under a new classifier that starts at zero.
-ResNet18 pretrained(const std::string& folder, tw::Device device) {
+ResNet18 pretrained(const std::filesystem::path& folder, tw::Device device) {
   const tw::nn::Uninitialized uninitialized(device);
   ResNet18 model(10);
   const tw::nn::LoadReport report =

@@ -1,4 +1,5 @@
 // A recurrent network reads each handwritten digit row by row, and then names it.
+#include <filesystem>
 #include <tapewind/tapewind.hpp>
 
 #include "common/digit.hpp"
@@ -75,7 +76,7 @@ void train(const tw::io::Mnist& data, const example::Recipe& recipe, tw::Device 
 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 5, .batch_size = 64, .lr = 0.001};
-  std::string folder;
+  std::filesystem::path folder;
   bool use_layer = false;
   const example::Program program{
       .description = "Trains a tanh RNN that reads MNIST's images row by row.",

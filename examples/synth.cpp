@@ -3,6 +3,7 @@
 // flows back through the Fourier transforms to the pitch and to each partial's level and decay.
 #include <cmath>
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <numbers>
 #include <tapewind/tapewind.hpp>
@@ -61,7 +62,7 @@ tw::Tensor spectral_loss(const tw::Tensor& sound, const tw::Tensor& target) {
   return loss;
 }
 
-void draw(const std::string& file, const tw::Tensor& target, const tw::Tensor& before,
+void draw(const std::filesystem::path& file, const tw::Tensor& target, const tw::Tensor& before,
           const tw::Tensor& after) {
   constexpr int size = 512;
   const auto decibels = [](const tw::Tensor& sound) {
@@ -78,10 +79,10 @@ void draw(const std::string& file, const tw::Tensor& target, const tw::Tensor& b
   for (int bin = 0; bin < spectra.size(0); ++bin)
     table.rows.push_back({bin * sample_rate / size, spectra[bin].to_vector<double>()});
   if (!(std::ofstream(file) << example::plot_svg(table) << std::flush))
-    throw std::runtime_error("cannot write " + file);
+    throw std::runtime_error("cannot write " + file.string());
 }
 
-void fit(const example::Recipe& recipe, const std::string& picture, tw::Device device) {
+void fit(const example::Recipe& recipe, const std::filesystem::path& picture, tw::Device device) {
   const tw::Tensor target = pluck(device);
   const tw::TensorOptions knob{.device = device, .requires_grad = true};
   const Synthesiser synthesiser{tw::scalar(std::log(205), knob), tw::full({partials, 1}, -2, knob),
@@ -110,7 +111,7 @@ void fit(const example::Recipe& recipe, const std::string& picture, tw::Device d
 
 int main(int argc, char** argv) {
   example::Recipe recipe{.epochs = 500, .batch_size = 1, .lr = 0.05};
-  std::string picture;
+  std::filesystem::path picture;
   const example::Program program{
       .description =
           "Fits a synthesiser to a sound by a spectral loss. An epoch is one step of Adam.",

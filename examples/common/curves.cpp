@@ -11,10 +11,12 @@
 namespace example {
 namespace {
 
-void write_text(const std::string& path, const std::string& text, std::ios::openmode mode) {
+void write_text(const std::filesystem::path& path, const std::string& text,
+                std::ios::openmode mode) {
   if (path.empty()) return;
   std::ofstream file(path, mode);
-  if (!(file << text << std::flush)) throw std::system_error(errno, std::generic_category(), path);
+  if (!(file << text << std::flush))
+    throw std::system_error(errno, std::generic_category(), path.string());
 }
 
 std::string csv_header(const Table& table) {
@@ -35,7 +37,8 @@ std::string log_csv(const Table& table) {
   return csv.str();
 }
 
-std::vector<Table::Row> logged_before(double time, const std::string& path, const Table& table) {
+std::vector<Table::Row> logged_before(double time, const std::filesystem::path& path,
+                                      const Table& table) {
   std::vector<Table::Row> rows;
   if (!std::filesystem::is_regular_file(path)) return rows;
   std::ifstream file(path);

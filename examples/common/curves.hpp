@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -7,8 +8,8 @@ namespace example {
 
 // What `--log` and `--plot` name. Either may be empty.
 struct CurveFiles {
-  std::string log{};
-  std::string plot{};
+  std::filesystem::path log{};
+  std::filesystem::path plot{};
 };
 
 // Figures over the course of a run.

@@ -17,9 +17,24 @@ std::string complaint_unless_positive(const std::string& text) {
   return value > 0 && std::isfinite(value) ? "" : "must be a positive number, not " + text;
 }
 
+// Arguments are UTF-8, which on Windows a path does not take `char` for.
+std::filesystem::path path_from(const std::string& text) {
+  return std::u8string(text.begin(), text.end());
+}
+
+CLI::Option* add_path(CLI::App& app, const std::string& name, std::filesystem::path& path,
+                      const std::string& help) {
+  const auto set = [&path](const std::string& text) { path = path_from(text); };
+  return app.add_option_function<std::string>(name, set, help)->default_str(path.string());
+}
+
+std::string complaint_unless_there(const std::string& path) {
+  return exists(path_from(path)) ? "" : "there is no " + path;
+}
+
 // So that a run does not learn only at its first save that it cannot be saved.
 std::string complaint_unless_in_a_folder(const std::string& file) {
-  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
+  const std::filesystem::path folder = absolute(path_from(file)).parent_path();
   return is_directory(folder) ? "" : "there is no folder " + folder.string();
 }
 
@@ -27,6 +42,8 @@ void add(CLI::App& app, const Flag& flag) {
   const auto add_typed = [&]<class T>(T* variable) {
     if constexpr (std::is_same_v<T, bool>) {
       app.add_flag(flag.name, *variable, flag.help);
+    } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+      add_path(app, flag.name, *variable, flag.help);
     } else if constexpr (std::is_same_v<T, std::optional<int64_t>>) {
       app.add_option(flag.name, *variable, flag.help);
     } else {
@@ -50,13 +67,13 @@ int run(const Program& program, int argc, char** argv,
 
   CLI::App app(program.description);
   if (program.mnist_folder != nullptr) {
-    app.add_option("--data", *program.mnist_folder, "The folder of MNIST's IDX or CSV files")
+    add_path(app, "--data", *program.mnist_folder, "The folder of MNIST's IDX or CSV files")
         ->envname("MNIST_DIR")
         ->required();
   }
   if (program.model_folder != nullptr) {
-    app.add_option("--model", *program.model_folder, "The folder of the published model's files")
-        ->check(CLI::ExistingPath)
+    add_path(app, "--model", *program.model_folder, "The folder of the published model's files")
+        ->check(complaint_unless_there)
         ->required();
   }
   for (const Flag& flag : program.flags) add(app, flag);
@@ -68,7 +85,7 @@ int run(const Program& program, int argc, char** argv,
   }
   if (program.resumable) {
     Files& files = program.recipe->files;
-    app.add_option("--save", files.save, "A file to save the run in, as it goes and on Ctrl-C")
+    add_path(app, "--save", files.save, "A file to save the run in, as it goes and on Ctrl-C")
         ->check(complaint_unless_in_a_folder);
     add(app, {"--resume", &files.resume, "A saved run to go on with, at its own learning rate"});
     add(app, {"--log", &files.curves.log, "A CSV file for the figures that are printed"});

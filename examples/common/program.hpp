@@ -1,6 +1,7 @@
 // The command line that the examples share.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -26,17 +27,19 @@ struct Recipe {
 // they are optional.
 struct Flag {
   std::string name;
-  std::variant<bool*, int*, int64_t*, double*, std::string*, std::optional<int64_t>*> variable;
+  std::variant<bool*, int*, int64_t*, double*, std::string*, std::filesystem::path*,
+               std::optional<int64_t>*>
+      variable;
   std::string help;
 };
 
 struct Program {
   std::string description;
-  Recipe* recipe = nullptr;             // Also adds `--seed`.
-  std::string* mnist_folder = nullptr;  // Adds `--data`, which defaults to $MNIST_DIR.
-  std::string* model_folder = nullptr;  // Adds `--model`.
-  bool resumable = false;               // Adds `--save`, `--resume`, `--log` and `--plot`.
-  bool distributable = false;           // Adds `--distributed`.
+  Recipe* recipe = nullptr;                       // Also adds `--seed`.
+  std::filesystem::path* mnist_folder = nullptr;  // Adds `--data`, which defaults to $MNIST_DIR.
+  std::filesystem::path* model_folder = nullptr;  // Adds `--model`.
+  bool resumable = false;      // Adds `--save`, `--resume`, `--log` and `--plot`.
+  bool distributable = false;  // Adds `--distributed`.
   std::vector<Flag> flags{};
 };
 

@@ -57,11 +57,11 @@ void Saving::save() const {
 void Saving::stop_if_asked() const {
   if (file_.empty() || !world().any(signal_caught != 0)) return;
   save();
-  std::printf("\nstopped and saved; to go on, add --resume %s\n", file_.c_str());
+  std::printf("\nstopped and saved; to go on, add --resume %s\n", file_.string().c_str());
   throw Stopped(signal_caught != 0 ? signal_caught : SIGTERM);
 }
 
-tapewind::StateDict weights_in(const std::string& file) {
+tapewind::StateDict weights_in(const std::filesystem::path& file) {
   namespace io = tapewind::io;
   return io::load_safetensors_metadata(file).contains("tapewind.checkpoint")
              ? io::load_checkpoint_part(file, "model")

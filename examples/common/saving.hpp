@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <tapewind/tapewind.hpp>
@@ -11,8 +12,8 @@ namespace example {
 
 // What `--save`, `--resume`, `--log` and `--plot` name. Any may be empty.
 struct Files {
-  std::string save;
-  std::string resume;
+  std::filesystem::path save;
+  std::filesystem::path resume;
   CurveFiles curves{};
 };
 
@@ -40,13 +41,13 @@ class Saving {
   void stop_if_asked() const;
 
  private:
-  std::string file_;
+  std::filesystem::path file_;
   const tapewind::nn::Module& model_;
   tapewind::io::Checkpoint checkpoint_;
   std::function<void()> prepare_;
 };
 
 // The model's weights in a checkpoint, or else the tensors of a plain safetensors file.
-tapewind::StateDict weights_in(const std::string& file);
+tapewind::StateDict weights_in(const std::filesystem::path& file);
 
 }  // namespace example

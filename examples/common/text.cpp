@@ -8,11 +8,11 @@
 
 namespace example {
 
-std::string read_text(const std::string& path) {
+std::string read_text(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text;
   for (char byte = 0; file.get(byte);) text += byte;
-  if (!file.eof()) throw std::system_error(errno, std::generic_category(), path);
+  if (!file.eof()) throw std::system_error(errno, std::generic_category(), path.string());
   return text;
 }
 

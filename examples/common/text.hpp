@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <tapewind/tapewind.hpp>
@@ -10,7 +11,7 @@ namespace example {
 // The project's README and documentation.
 const char* documentation();
 
-std::string read_text(const std::string& path);
+std::string read_text(const std::filesystem::path& path);
 
 // A text as numbers. A character of several UTF-8 bytes is one symbol.
 struct EncodedText {

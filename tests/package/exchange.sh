@@ -17,7 +17,7 @@ accuracy_on() {
   "${program[@]}" --data "$data" "${@:2}" | tr -d '\r' | awk '/^test accuracy/ { print $3 }'
 }
 
-for writer in aarch64 windows musl; do
+for writer in musl windows aarch64; do
   own=$(accuracy_on $writer --epochs 1 --save "$writer-試験.checkpoint")
   for reader in aarch64 windows musl; do
     theirs=$(accuracy_on $reader --load "$writer-試験.checkpoint")
