@@ -20,15 +20,15 @@ struct Point {
     store(points + i * size + lanes<T>, imag);
   }
 
-  Point operator+(Point z) const { return {real + z.real, imag + z.imag}; }
-  Point operator-(Point z) const { return {real - z.real, imag - z.imag}; }
-  Point operator*(Point z) const {
+  Point operator+(const Point& z) const { return {real + z.real, imag + z.imag}; }
+  Point operator-(const Point& z) const { return {real - z.real, imag - z.imag}; }
+  Point operator*(const Point& z) const {
     return {multiply_add(real, z.real, -(imag * z.imag)),
             multiply_add(real, z.imag, imag * z.real)};
   }
-  Point plus_i_times(Point z) const { return {real - z.imag, imag + z.real}; }
-  Point minus_i_times(Point z) const { return {real + z.imag, imag - z.real}; }
-  Point plus_product(Vector<T> factor, Point z) const {
+  Point plus_i_times(const Point& z) const { return {real - z.imag, imag + z.real}; }
+  Point minus_i_times(const Point& z) const { return {real + z.imag, imag - z.real}; }
+  Point plus_product(Vector<T> factor, const Point& z) const {
     return {multiply_add(factor, z.real, real), multiply_add(factor, z.imag, imag)};
   }
 
