@@ -6,7 +6,6 @@
 #include "backends/cuda/lowering/elementwise.hpp"
 #include "backends/cuda/lowering/images.hpp"
 #include "backends/cuda/lowering/lower.hpp"
-#include "core/instructions/term.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -93,12 +92,8 @@ void convolve_through_float32(const ConvolutionCase& work, Launcher& launcher) {
                                      layout.shape, layout.strides, target));
   }
   convolve_by_own_kernel(work, copies, launcher);
-
-  const Operand& result = work.array(work.result);
-  Elementwise narrowing(identity_formula(), DType::float32, result.shape());
-  narrowing.add_array(copies.at(work.result), DType::float32, result.layout->strides);
-  narrowing.add(result);
-  launcher.launch(map_call(std::move(narrowing), target));
+  launcher.launch(
+      narrowing_call(copies.at(work.result), DType::float32, work.array(work.result), target));
 }
 
 }  // namespace

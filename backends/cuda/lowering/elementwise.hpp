@@ -74,6 +74,9 @@ Call map_call(Elementwise work, const Target& target);
 Call copy_call(const Operand& from, const Word& to, DType dtype, const Shape& shape,
                const Strides& strides, const Target& target);
 
+// Rounds wider elements at `from`, which lie as the result's do, into the result.
+Call narrowing_call(const Word& from, DType dtype, const Operand& result, const Target& target);
+
 // As detail::coalesce, but one axis is always left, since kernels have no empty arrays.
 void coalesce_for_kernel(Shape& shape, std::span<Strides> arrays);
 

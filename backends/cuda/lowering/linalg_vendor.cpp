@@ -3,7 +3,6 @@
 #include "backends/cuda/lowering/cusolver.hpp"
 #include "backends/cuda/lowering/matmul.hpp"
 #include "core/instructions/small_matrices.hpp"
-#include "core/instructions/term.hpp"
 
 namespace tapewind::detail::cuda_backend {
 namespace {
@@ -181,12 +180,8 @@ void lower_to_vendor(Eigh /*kind*/, const Instruction& instruction, Launcher& la
   const LargeMatrices wide = all.widened(instruction.inputs[0]);
   const std::array found{wide.scratch(all.n), wide.scratch(all.n * all.n)};
   wide.find_spectrum(routine, found[1], found[0], found[1]);
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    Elementwise narrowing(identity_formula(), DType::float64, outputs[i].shape());
-    narrowing.add_array(found[i], DType::float64, outputs[i].layout->strides);
-    narrowing.add(outputs[i]);
-    launcher.launch(map_call(std::move(narrowing), launcher.target()));
-  }
+  for (std::size_t i = 0; i < found.size(); ++i)
+    launcher.launch(narrowing_call(found[i], DType::float64, outputs[i], launcher.target()));
 }
 
 void lower_to_vendor(Svd /*kind*/, const Instruction& instruction, Launcher& launcher) {

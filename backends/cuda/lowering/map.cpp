@@ -50,6 +50,13 @@ Call copy_call(const Operand& from, const Word& to, DType dtype, const Shape& sh
   return map_call(std::move(copy), target);
 }
 
+Call narrowing_call(const Word& from, DType dtype, const Operand& result, const Target& target) {
+  Elementwise narrowing(identity_formula(), dtype, result.shape());
+  narrowing.add_array(from, dtype, result.layout->strides);
+  narrowing.add(result);
+  return map_call(std::move(narrowing), target);
+}
+
 void lower(Map /*kind*/, const Instruction& instruction, Launcher& launcher) {
   launcher.launch(map_call(Elementwise(instruction), launcher.target()));
 }
